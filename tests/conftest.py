@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 from hypothesis import settings
 
+from tests.nfs.guest import NEVER_EXPIRES
 from tests.support.cluster import Cluster
 from tests.support.isolation import isolate
 from tests.support.needs import need
@@ -37,6 +38,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Run only the conformance suite, on the cluster whose commands are on PATH. "
         "The nodes must see this checkout and the --basetemp directory.",
+    )
+    parser.addoption(
+        "--mount-options", default=NEVER_EXPIRES, help="For the NFS tests. '' gives the kernel's defaults."
+    )
+    parser.addoption(
+        "--ordinary-user", action="store_true", help="Run the NFS workloads without root, and with Python on NFS."
     )
 
 

@@ -21,12 +21,23 @@ def made(tmp_path) -> Record:
     return Record(tmp_path / ".anybatch")
 
 
+BEATING = []
+
+
+@pytest.fixture(autouse=True)
+def _end_heartbeats():
+    yield
+    while BEATING:
+        BEATING.pop().stop()
+
+
 def in_progress(made: Record) -> None:
     """This process stands in for the leader."""
     made.save(ended=False)
     folder = RunDir(str(made.folder))
     os.mkdir(folder.work)
-    heartbeat.beat(folder)
+    BEATING.append(heartbeat.Heartbeat(folder))
+    BEATING[-1].start()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

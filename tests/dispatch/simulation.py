@@ -13,7 +13,21 @@ from anybatch.dispatch.dispatcher import Dispatcher, Limits
 from anybatch.dispatch.state import Job
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
-from anybatch.rundir.messages import ALIVE_SECONDS, BACKLOG_SECONDS, Alive, Ended, Hello, Leave, Left, Offer, Stop, Took
+from anybatch.rundir.messages import (
+    ALIVE_SECONDS,
+    BACKLOG_SECONDS,
+    CANNOT_WRITE,
+    Alive,
+    Ended,
+    Hello,
+    Leave,
+    Left,
+    Offer,
+    Stop,
+    Took,
+)
+from anybatch.runner.loop import FIRST_OFFER_SECONDS, IDLE_SECONDS
+from anybatch.runner.post import PATIENCE_SECONDS
 from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, State, Status, Submission, Unavailable
 
 SMALL = Shape(memory=10**9, walltime=3600)
@@ -66,10 +80,10 @@ class Runner:
         self.offer = self.task = None
         self.alive = self.fresh = self.reachable = True
         self.leaving = self.stopped = False
-        self.interrupted = None
+        self.interrupted = self.blocked_since = None
         self.report(Hello(host))
         self.sim.after(0.01, self.wake)
-        self.sim.after(120, self.wake)
+        self.sim.after(FIRST_OFFER_SECONDS + 1, self.wake)
 
     def report(self, report):
         return self.sim.deliver(self.number, report)
@@ -88,14 +102,19 @@ class Runner:
         if not self.alive:
             return
         if sim.disk_full:
+            self.blocked_since = self.blocked_since or sim.now
+            if not self.offer and sim.now - self.blocked_since > PATIENCE_SECONDS:
+                self.exit(None, CANNOT_WRITE)
             sim.after(5, self.wake)
             return
+        self.blocked_since = None
         self.read()
         while not self.offer and self.offers and not self.leaving:
             offer = self.offers.popleft()
             if sim.claims.setdefault(offer.ticket, self.number) == self.number:
                 self.start(offer)
-        if not self.offer and (self.leaving or sim.now - self.idle_since >= (119 if self.fresh else 2.4)):
+        patience = FIRST_OFFER_SECONDS if self.fresh else IDLE_SECONDS
+        if not self.offer and (self.leaving or sim.now - self.idle_since >= patience):
             self.exit(Left(), 0)
 
     def start(self, offer):
@@ -146,7 +165,7 @@ class Runner:
         self.leaving |= not good
         self.idle_since = self.sim.now
         self.wake()
-        self.sim.after(2.5, self.wake)
+        self.sim.after(IDLE_SECONDS + 1, self.wake)
 
     def exit(self, last_words, code):
         if not self.alive:

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from benchmark.cases import Case, Lane
 from tests.engines.test_toil import flow
-from tests.support.needs import need_programs, shared_path
-from tests.support.workflows import snakemake, toil
+from tests.support.needs import need_programs
+from tests.support.workflows import PROGRAMS, Run, snakemake, toil
 
 
-def lanes(width, depth):
-    return "".join(f"{lane}.{step}\n" for lane in range(width) for step in range(1, depth + 1))
+def run_case(case, directory, environment):
+    options = ["--executor" if case.engine == "snakemake" else "--batchSystem", "anybatch"]
+    program, *arguments = case.lay_out(directory, options + ["--no-container"] * (case.language == "cwl"))
+    Run([PROGRAMS / program, *arguments], directory, {**environment, "TOIL_HISTORY": "False"}).succeeds()
+    assert case.is_right(directory)
 
 
 @pytest.fixture(params=["slurm", "slurm_with_accounting", "local"])
@@ -22,26 +26,18 @@ def environment(request):
     return request.getfixturevalue(request.param).environment
 
 
-@pytest.mark.parametrize("workload", ["Snakefile", "lanes.py", "scatter.cwl"])
-def test_a_workload_gives_the_right_result(environment, tmp_path, workload):
-    path = shared_path("workloads") / workload
-    if workload == "Snakefile":
-        run, depth = snakemake(tmp_path, environment, "--snakefile", path, "--config", "width=2", "depth=2"), 2
-    elif workload == "lanes.py":
-        run, depth = toil(tmp_path, environment, path, "--width", 2, "--depth", 2), 2
-    else:
+@pytest.mark.parametrize("language", ["snakemake", "toil", "cwl"])
+def test_a_workload_gives_the_right_result(environment, tmp_path, language):
+    if language == "cwl":
         need_programs("node")
-        run, depth = toil(tmp_path, environment, path, "--width", 2), 1
-    run.succeeds()
-    assert (tmp_path / "result.txt").read_text() == lanes(2, depth)
+    run_case(Case(language, "small", (Lane(depth=1 if language == "cwl" else 2),) * 2), tmp_path, environment)
 
 
 def test_a_hundred_alike_jobs_take_few_calls(slurm, wrappers, tmp_path):
     counted = wrappers(slurm)
     for program in ("sbatch", "squeue", "scancel", "sacct", "scontrol", "sinfo"):
         counted.wrap(program)
-    toil(tmp_path, counted.environment, shared_path("workloads") / "lanes.py", "--width", 100).succeeds()
-    assert (tmp_path / "result.txt").read_text() == lanes(100, 1)
+    run_case(Case("toil", "wide", (Lane(megabytes=300),) * 100), tmp_path, counted.environment)
     assert counted.calls["sbatch"] <= 5
     assert counted.calls.total() <= 20
     assert slurm.live_jobs() == []

@@ -116,21 +116,6 @@ def test_f10_a_time_limit_with_exit_code_zero(slurm, tmp_path):
     assert "runs again" not in text
 
 
-def test_f11_a_child_killed_for_memory_fails_a_job_that_exits_zero(slurm, tmp_path):
-    # The test cluster has no control groups, so the kernel's counter is played by a file.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\n"
-        "if 'anybatch.runner' in sys.orig_argv:\n"
-        "    from anybatch.runner.cgroup import OomCounter\n"
-        "    OomCounter.read = lambda self: os.path.getsize('killed')\n"
-    )
-    Path("Snakefile").write_text('rule table:\n    output: "table"\n    shell: "echo >>killed; touch table"\n')
-    Path("killed").touch()
-    text = snakemake(tmp_path, {**slurm.environment, "PYTHONPATH": str(tmp_path)}).fails().text
-    assert "Job table failed: out of memory: the kernel killed one of its processes" in text
-    assert not Path("table").exists()
-
-
 def test_a_job_killed_for_memory_is_retried_with_twice_as_much(slurm, tmp_path):
     run = flow(tmp_path, slurm.environment, "hungry", "--retryCount", 1, "--anybatchWarmStart", "no").succeeds()
     assert "Exit reason: MEMLIMIT" in run.text

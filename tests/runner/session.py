@@ -1,5 +1,6 @@
 """Real runners under a real dispatcher, with no engine."""
 
+import os
 import queue
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,6 +53,12 @@ class Leader:
 
     def run(self, command, **options):
         return self.start(command, **options)()
+
+
+def customised(directory, code, environment=os.environ):
+    """An environment in which every runner starts by running this code."""
+    (directory / "sitecustomize.py").write_text(f"import sys\nif 'anybatch.runner' in sys.orig_argv:\n    {code}\n")
+    return {**environment, "PYTHONPATH": str(directory)}
 
 
 @contextmanager

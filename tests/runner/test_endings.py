@@ -14,7 +14,7 @@ from anybatch.dispatch.world import Command
 from anybatch.model.cause import Cause
 from anybatch.model.layers import Layer
 from anybatch.model.request import Request
-from anybatch.runner.cgroup import OomCounter
+from anybatch.runner.cgroup import own_cgroup
 from tests.runner.session import leading
 from tests.support.waiting import wait_for
 
@@ -95,9 +95,9 @@ def test_run_files_are_private_and_only_the_record_and_logs_stay(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("membership", "counter", "counts"),
+    ("membership", "group", "counts"),
     [
-        ("4:memory:/slurm/uid_7/job_12/step_batch/task_0", "memory/slurm/uid_7/job_12/step_batch/task_0", True),
+        ("4:memory:/slurm/uid_7/job_12/step_batch/task_0", "memory/slurm/uid_7/job_12", True),
         ("4:memory:/lsf/site/job.12.3456.1700000000", "memory/lsf/site/job.12.3456.1700000000", True),
         ("4:cpu,memory:/pbs_jobs.service/jobid/12.head", "memory/pbs_jobs.service/jobid/12.head", True),
         ("0::/system.slice/slurmstepd.scope/job_12/step_batch/user", "system.slice/slurmstepd.scope/job_12", True),
@@ -106,15 +106,12 @@ def test_run_files_are_private_and_only_the_record_and_logs_stay(tmp_path):
         ("4:memory:/slurm/uid_12/job_123", "memory/slurm/uid_12/job_123", False),
     ],
 )
-def test_kills_for_memory_are_read_from_the_jobs_own_control_group_only(tmp_path, membership, counter, counts):
+def test_only_a_control_group_that_is_the_allocations_own_is_read(tmp_path, membership, group, counts):
     (tmp_path / "cgroup").write_text(f"1:pids:/\n{membership}\n")
-    file = tmp_path / counter / ("memory.events" if membership.startswith("0") else "memory.oom_control")
-    file.parent.mkdir(parents=True)
-    file.write_text("oom_kill_disable 1\noom_kill 0\n")
-    oom = OomCounter("12", str(tmp_path / "cgroup"), str(tmp_path))
-    assert oom.read() == 0
-    file.write_text("oom_kill_disable 1\noom_kill 1\n")
-    assert bool(oom.read()) == counts
+    (tmp_path / group).mkdir(parents=True)
+    (tmp_path / group / "memory.stat").touch()
+    found = own_cgroup("12", str(tmp_path / "cgroup"), str(tmp_path))
+    assert (found and found.path) == (str(tmp_path / group) if counts else None)
 
 
 def test_a_request_too_small_for_the_engine_is_raised(leader):

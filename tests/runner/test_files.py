@@ -3,21 +3,21 @@
 import errno
 import os
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from anybatch.dispatch.pruning import prune_logs
 from anybatch.dispatch.session import Handover
 from anybatch.dispatch.world import Command, RealWorld
-from anybatch.rundir import heartbeat, lines
+from anybatch.rundir import lines
 from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir, log_name
 from anybatch.rundir.messages import Hello, Report
-from tests.runner.session import leading
+from tests.runner.session import customised, leading
 from tests.support.isolation import isolate
 from tests.support.needs import need
 from tests.support.waiting import wait_for
@@ -75,35 +75,61 @@ def test_jobs_end_although_listings_show_nothing(leader, monkeypatch):
     assert all(wait().outcome.succeeded for wait in [leader.start("true") for _ in range(10)])
 
 
-def test_a_full_disk_costs_a_pause_and_no_result(tmp_path, monkeypatch):
+FILL = "cat /dev/zero >small/filler; for n in $(seq 200); do : >small/filler$n; done"
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
     need(os.geteuid() == 0 and isolate(), "mounting a small file system needs root and a private namespace")
     monkeypatch.chdir(tmp_path)
     small = tmp_path / "small"
     small.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m,nr_inodes=200", "none", small], check=True)
-    try:
-        with leading(tmp_path, os.environ, scheduler="local", dir=str(small)) as leader:
-            fill = "cat /dev/zero >small/filler; for n in $(seq 200); do : >small/filler$n; done; echo ran >>runs.txt"
-            waits = [leader.start(fill)]
-            wait_for(Path("runs.txt").exists, "the disk to fill")
-            waits += [leader.start("echo ran >>runs.txt", name="x" * 5000) for _ in range(3)]
-            wait_for(lambda: any("No space left on device" in text for text in leader.said), "the warning")
-            for filler in small.glob("filler*"):
-                filler.unlink()
-            assert [wait().outcome.succeeded for wait in waits] == [True] * 4
-    finally:
-        subprocess.run(["umount", "--lazy", small], check=True)
+    yield small
+    subprocess.run(["umount", "--lazy", small], check=True)
+
+
+def make_room(small):
+    for filler in small.glob("filler*"):
+        filler.unlink()
+
+
+def test_a_full_disk_costs_a_pause_and_no_result(tmp_path, small):
+    with leading(tmp_path, os.environ, scheduler="local", dir=str(small)) as leader:
+        waits = [leader.start(f"{FILL}; echo ran >>runs.txt")]
+        wait_for(Path("runs.txt").exists, "the disk to fill")
+        waits += [leader.start("echo ran >>runs.txt", name="x" * 5000) for _ in range(3)]
+        wait_for(lambda: any("No space left on device" in text for text in leader.said), "the warning")
+        make_room(small)
+        assert [wait().outcome.succeeded for wait in waits] == [True] * 4
     assert Path("runs.txt").read_text() == "ran\n" * 4
 
 
-def test_a_leader_on_another_host_is_judged_by_its_beats_and_not_by_its_clock(leader, tmp_path, monkeypatch):
-    dead = RunDir.create(str(tmp_path / "other"))
-    places = iter(range(10**6))
-    monkeypatch.setattr(heartbeat, "_place", lambda: str(next(places)))
-    heartbeat.beat(dead)
-    assert not heartbeat.leader_is_alive(dead, patience=1.5)
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() - 3600)
-    assert heartbeat.leader_is_alive(leader.session.run, patience=30)
+def test_a_disk_that_stays_full_costs_the_allocation_and_not_the_result(tmp_path, small):
+    environment = customised(tmp_path, "from anybatch.runner import post; post.PATIENCE_SECONDS = 1")
+    with leading(tmp_path, environment, scheduler="local", dir=str(small), poll_interval="1s") as leader:
+        # The second half leaves no room in the last block of the runner's reports.
+        wait = leader.start(f'{FILL}; yes "" >>small/runs/*/work/mail/1.reports; echo ran >>runs.txt')
+        assert wait().outcome.succeeded
+        wait_for(lambda: any("Is the disk or the quota full?" in text for text in leader.said), "the warning")
+        make_room(small)
+    assert Path("runs.txt").read_text() == "ran\n"
+
+
+def test_a_full_disk_keeps_no_idle_allocation_and_fails_no_job(slurm, tmp_path, small):
+    # Mounts that are made now do not reach the nodes of the cluster, so they use the leader's.
+    environment = customised(tmp_path, "from anybatch.runner import post; post.PATIENCE_SECONDS = 1", slurm.environment)
+    run_files = f"/proc/{os.getpid()}/root{small}"
+    with leading(tmp_path, environment, dir=run_files, poll_interval="1s") as leader:
+        wait = leader.start("echo ran >>runs.txt", extra="--begin=now+5")
+        (first,) = wait_for(slurm.live_jobs, "the submission")
+        subprocess.run(["bash", "-c", f'{FILL}; yes "" >>{leader.session.run.record}'], check=False)
+        wait_for(lambda: first not in slurm.live_jobs(), "the allocation to be given back")
+        wait_for(lambda: any("No space left on device" in text for text in leader.said), "the warning")
+        assert slurm.live_jobs() == []
+        make_room(small)
+        assert wait().outcome.succeeded
+    assert Path("runs.txt").read_text() == "ran\n"
 
 
 def test_only_old_successful_logs_are_pruned(leader):

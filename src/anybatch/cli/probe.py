@@ -39,7 +39,7 @@ REMEDIES = {
 
 
 def check_job(planner: Planner, typed: Layer, patience: float) -> Check:
-    endings: queue.SimpleQueue[tuple[Outcome | None, str]] = queue.SimpleQueue()
+    endings: queue.Queue[tuple[Outcome | None, str]] = queue.Queue()
     packages = [name for name in ("anybatch", "snakemake", "toil") if find_spec(name)]
     command = Command([sys.executable, "-P", "-c", PROGRAM, os.getcwd(), *packages])
     try:

@@ -98,8 +98,7 @@ class Dispatcher:
     def step(self, rung: Iterable[int] = ()) -> None:
         """`rung` are the allocations whose runners say that they have reported."""
         now, runners, supply = self._world.now, self._runners, self._supply
-        for number in rung:
-            runners.hear(number)
+        runners.answer(rung)
         gathered = self._place_batch()
         runners.match()
         # The rest walks over every runner, so it is done less often the more there are.

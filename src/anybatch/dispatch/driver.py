@@ -3,23 +3,29 @@
 import logging
 import os
 import queue
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
 from humanfriendly import format_timespan
 
+from anybatch.dispatch import watchdog
 from anybatch.dispatch.dispatcher import Dispatcher, Limits
+from anybatch.dispatch.open_work import cancel_recorded
 from anybatch.dispatch.pruning import remove_working_files
 from anybatch.dispatch.world import Log, RealWorld
 from anybatch.errors import AnybatchError
-from anybatch.rundir import heartbeat, record
+from anybatch.rundir import record
+from anybatch.rundir.heartbeat import Heartbeat
 from anybatch.rundir.layout import RunDir
-from anybatch.schedulers.base import Scheduler, SchedulerError
+from anybatch.schedulers.base import Scheduler
 
 CLOSING_SECONDS = 90.0
 _SHORTEST_WAIT = 0.004
 _LONGEST_WAIT = 0.2
+_LONGEST_STEP = 5.0
 
 
 class Driver:
@@ -31,22 +37,33 @@ class Driver:
         log: Log,
         abort: Callable[[Exception], None],
         give_up_after: float | None = None,
+        alarm: Log | None = None,
     ) -> None:
-        """`abort` is called, in the driver's thread, if the run cannot go on."""
-        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        """`abort` is called if the run cannot go on. `alarm` is the log for when other threads may be stuck."""
+        # On Python 3.11 and 3.12, `SimpleQueue.get` can overlook its time-out and block for good.
+        self._inbox: queue.Queue[Callable[[], None]] = queue.Queue()
         self.world = RealWorld(run, scheduler, log, self._answer)
         self.dispatcher = Dispatcher(self.world, limits)
         self._abort = abort
         self._give_up_after = give_up_after
         self._thread = threading.Thread(target=self._run, name="anybatch", daemon=True)
-        self._deadline = float("inf")
+        self._alarm = alarm or log
+        self._patience = float("inf")
+        self._failing = threading.Lock()
+        self.failure: AnybatchError | None = None
+        self.done = threading.Event()
+        """Set once the run has been wound up, in order or after a failure."""
         self._calls: dict[str, int] = {}
         self._aborted = False
+        self._survivors: list[str] = []
         self.count_calls = True
-        heartbeat.beat(run)
+        self.heartbeat = Heartbeat(run)
+        self.heartbeat.start()
 
     def start(self) -> None:
         self._thread.start()
+        watched = (lambda: self.world.progress, self.done, self.world.run.path, self._alarm, self._stalled)
+        threading.Thread(target=watchdog.watch, args=watched, name="anybatch watchdog", daemon=True).start()
 
     def do(self, action: Callable[[], None]) -> None:
         """From any thread: have the driver's thread call this. Only there may the dispatcher be touched."""
@@ -59,60 +76,57 @@ class Driver:
     def close(self, patience: float = CLOSING_SECONDS) -> list[str]:
         """Cancel what is left, wait until the scheduler has let it go, and return the ids of any survivors."""
         self.do(lambda: self.begin_closing(patience))
-        self._thread.join()
-        return self._survivors()
+        # The watchdog bounds this wait.
+        self.done.wait()
+        return self._survivors
 
     def begin_closing(self, patience: float = CLOSING_SECONDS) -> None:
         if not self.dispatcher.ledger.closing:
-            self._deadline = self.world.now + patience
+            self._patience = patience
             self.dispatcher.close(list(self.world.jobs.values()))
-
-    def _survivors(self) -> list[str]:
-        return sorted({each.id or each.name for each in self.dispatcher.ledger.allocations.values()})
 
     def _run(self) -> None:
         try:
             self._loop()
-        except Exception as error:
-            self._abort(error)
-            with suppress(SchedulerError), self.world.scheduler.lock:
-                self.world.scheduler.cancel(
-                    [each.id for each in self.dispatcher.ledger.allocations.values() if each.id]
-                )
-        self._wind_up()
+            if not self.failure:
+                self._wind_up()
+        except BaseException as error:
+            self._fail(f"failed with {error!r}", traceback.format_exc())
 
     def _loop(self) -> None:
         world, dispatcher = self.world, self.dispatcher
-        active = beaten = world.now
-        while not dispatcher.closed and world.now < self._deadline:
+        active = checked = world.now
+        while not dispatcher.closed and self._patience > 0 and not self.failure:
             # Quick while things happen, and next to idle while they do not.
-            wait = min(max(_SHORTEST_WAIT, (world.now - active) / 50), _LONGEST_WAIT)
+            wait = min((world.now - active) / 50, _LONGEST_WAIT, world.next_listing - world.now)
             try:
-                actions = [self._inbox.get(timeout=wait)]
+                actions = [self._inbox.get(timeout=max(_SHORTEST_WAIT, wait))]
             except queue.Empty:
                 actions = []
-            actions += [self._inbox.get() for _ in range(self._inbox.qsize())]
-            world.now = world.clock()
+            actions += [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
+            before, world.now = world.now, world.clock()
+            # A longer step was a suspension, in which nothing could be done.
+            self._patience -= min(world.now - before, _LONGEST_STEP)
+            world.progress += 1
             for action in actions:
                 action()
             rung = world.rung()
             dispatcher.step(rung)
             if actions or rung:
                 active = world.now
-            if world.now - beaten >= heartbeat.BEAT_SECONDS:
-                beaten = world.now
+            if world.now - checked >= 1:
+                checked = world.now
                 self._each_second()
             world.flush()
 
     def _each_second(self) -> None:
         world = self.world
-        with suppress(OSError):
-            heartbeat.beat(world.run)
+        self.heartbeat.check()
         self._note_calls()
         down_since = self.dispatcher.line.down_since
-        if os.path.exists(world.run.cancel_request):
+        if world.cancel_requested:
             self._abort_once("The run was cancelled with 'anybatch cancel'.")
-        elif _was_removed(world.run.record):
+        elif world.removed:
             self._abort_once(f"The run directory {world.run.path} was removed while it was in use.")
         elif self._give_up_after and down_since and world.now - down_since > self._give_up_after:
             self._abort_once(f"The scheduler has given no clear answer for {format_timespan(self._give_up_after)}.")
@@ -128,28 +142,59 @@ class Driver:
             self.world.note(record.Calls(self.world.now, calls))
 
     def _wind_up(self) -> None:
-        world, run = self.world, self.world.run
+        world = self.world
         self._note_calls()
         if self.dispatcher.closed:
             world.note(record.RunEnded(world.clock()))
             world.flush()
-            remove_working_files(run)
+            # Removing the files of a large run can take longer than the watchdog allows.
+            self._failing.acquire(blocking=False)
+            remove_working_files(world.run)
+            self.heartbeat.stop()
+            self.done.set()
+        else:
+            world.flush()
+            self._leave(sorted({each.id or each.name for each in self.dispatcher.ledger.allocations.values()}))
+
+    def _stalled(self) -> None:
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        text = f"has made no progress for {format_timespan(watchdog.STALL_SECONDS)}"
+        self._fail(text, "".join(traceback.format_stack(frame)))
+
+    def _fail(self, what: str, where: str) -> None:
+        """End the run without the dispatcher, from what the record says."""
+        if not self._failing.acquire(blocking=False):
             return
-        world.flush()
-        # The orders stay, for runners to read and for a later attempt. The environment does not.
-        for path in (run.briefing, run.heartbeat):
-            with suppress(OSError):
-                os.unlink(path)
-        survivors = self._survivors()
-        listed = " ".join(survivors[:1000]) + (" and more" if len(survivors) > 1000 else "")
-        text = f"These allocations were not seen to end: {listed or 'those of an unclear submission'}."
-        world.say(logging.WARNING, f"{text} Run 'anybatch cancel {run.name}' once the scheduler answers.")
+        world, survivors = self.world, None
+        try:
+            path = f"{world.run.path}/crash.txt"
+            self.failure = AnybatchError(
+                f"The dispatcher {what}, so the run ends and its allocations are cancelled. Start the workflow again. "
+                f"This is a fault in anybatch: please report it, with {path}."
+            )
+            self._abort(self.failure)
+            with suppress(OSError), open(path, "w") as file:
+                file.write(where)
+            # A call that is under way may yet make allocations.
+            locked = world.scheduler.lock.acquire(timeout=CLOSING_SECONDS)
+            try:
+                with suppress(OSError):
+                    survivors = cancel_recorded(world.run, world.scheduler, CLOSING_SECONDS)
+            finally:
+                if locked:
+                    world.scheduler.lock.release()
+        finally:
+            self._leave(survivors)
 
-
-def _was_removed(path: str) -> bool:
-    """A file server's passing trouble is not a removal."""
-    try:
-        os.stat(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return False
+    def _leave(self, survivors: list[str] | None) -> None:
+        """The orders stay, for runners to read and for a later attempt. The environment does not."""
+        run = self.world.run
+        self._survivors = survivors or []
+        with suppress(OSError):
+            os.unlink(run.briefing)
+        self.heartbeat.stop()
+        if survivors != [] or not self.failure:
+            listed = " ".join(self._survivors[:1000]) + (" and more" if len(self._survivors) > 1000 else "")
+            text = f"These allocations were not seen to end: {listed or 'those of an unclear submission'}."
+            self.world.say(logging.WARNING, f"{text} Run 'anybatch cancel {run.name}' once the scheduler answers.")
+        self.done.set()

@@ -61,7 +61,8 @@ def never_worked(ledger: Ledger, allocation: Allocation) -> None:
     """An allocation that was still wanted has ended, or will never start, without having taken a job."""
     pool, status = allocation.pool, allocation.final or allocation.status
     assert status is not None
-    if status.cause is Cause.PREEMPTED:
+    if status.cause is Cause.PREEMPTED or allocation.submitted <= ledger.world.files_failed:
+        # Neither this nor a full disk is a fault of the node's or the set-up's.
         return
     if status.cause is Cause.CANCELLED:
         # It stood for a job. Asking for it again would fight whoever cancelled it.

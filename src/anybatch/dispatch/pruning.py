@@ -11,7 +11,13 @@ from anybatch.rundir.layout import RunDir
 
 
 def remove_working_files(run: RunDir) -> None:
-    shutil.rmtree(run.work, ignore_errors=True)
+    # In one step, so that nobody takes half a directory for a dead leader's.
+    doomed = f"{run.work}.old"
+    try:
+        os.rename(run.work, doomed)
+    except OSError:
+        shutil.rmtree(run.work, ignore_errors=True)
+    shutil.rmtree(doomed, ignore_errors=True)
     with suppress(OSError), os.scandir(run.scheduler_logs) as entries:
         for entry in entries:
             if not entry.stat().st_size:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice
 
 from anybatch.dispatch.endings import conclude
@@ -11,6 +12,7 @@ from anybatch.dispatch.state import Allocation, Job
 from anybatch.dispatch.verdict import speaks_for_itself
 from anybatch.rundir import record
 from anybatch.rundir.messages import ALIVE_SECONDS, BACKLOG_SECONDS, Alive, Ended, Hello, Leave, Left, Took
+from anybatch.schedulers.base import State
 
 _MOST_LINGER_SECONDS = 1.5
 _ASSUMED_TIME_LIMIT = 3600
@@ -20,6 +22,7 @@ _SLOW_TO_TAKE_SECONDS = 0.5
 _DEAF_SECONDS = 600
 _STOP_SECONDS = 30
 _VISITS_PER_SECOND = 20
+_MOST_BETWEEN_VISITS = 20
 
 
 class Runners:
@@ -29,6 +32,13 @@ class Runners:
         self._world = ledger.world
         self._round: deque[int] = deque()
         self._visited = float("-inf")
+        self._news = self._world.now
+        self._bells_lag = False
+
+    def answer(self, rung: Iterable[int]) -> None:
+        for number in rung:
+            self.hear(number)
+            self._bells_lag = False
 
     def hear(self, number: int, *, final: bool = False) -> None:
         ledger = self._ledger
@@ -37,7 +47,9 @@ class Runners:
             self._world.tell(number, Leave())
             return
         for report in self._world.reports(number, final=final):
-            runner.heard = self._world.now
+            runner.heard, runner.silent = self._world.now, False
+            if not isinstance(report, Alive):
+                self._news, self._bells_lag = self._world.now, True
             if runner.started is None:
                 self._welcome(runner, report.host if isinstance(report, Hello) else "an unknown node")
             match report:
@@ -53,12 +65,15 @@ class Runners:
                     self._left(runner, report)
 
     def go_round(self) -> None:
-        """Read a few runners' files unasked, in case the listing of bells lags."""
-        ledger = self._ledger
-        visits = int(min(1, self._world.now - self._visited) * _VISITS_PER_SECOND)
-        if not visits:
+        """Read a few runners' files unasked, in case a bell was missed. That happens while much else is written."""
+        ledger, now = self._ledger, self._world.now
+        # While news comes with no bell, the visits are all there is.
+        quiet = (now - self._news) / (100 if self._bells_lag else 1)
+        between = min(max(1 / _VISITS_PER_SECOND, quiet / 4, quiet**2 / 20), _MOST_BETWEEN_VISITS)
+        if now - self._visited < between:
             return
-        self._visited = self._world.now
+        visits = max(1, int(min(1, now - self._visited) / between))
+        self._visited = now
         if not self._round:
             self._round.extend(ledger.started)
             for pool in ledger.pools:
@@ -66,8 +81,9 @@ class Runners:
         for _ in range(min(visits, len(self._round))):
             if runner := ledger.allocations.get(self._round.popleft()):
                 self.hear(runner.number)
-                if runner.job and 1.2 < (self._world.now - runner.heard) / ALIVE_SECONDS < 4:
+                if runner.job and not runner.silent and now - runner.heard > 1.2 * ALIVE_SECONDS:
                     # It has missed a report, and the scheduler may know why.
+                    runner.silent = True
                     ledger.unsettled[runner.number] = runner
 
     def _welcome(self, runner: Allocation, host: str) -> None:
@@ -186,13 +202,22 @@ class Runners:
                     if not pool.waiting and (crowded or waited >= self._patience(runner, queued=queued)):
                         ledger.dismiss(runner)
                 elif waited > _DEAF_SECONDS:
-                    self._world.say(logging.WARNING, f"The runner of allocation {runner.id} does not answer.")
-                    ledger.cancel(runner)
+                    self._give_up_on(runner)
                 elif spare_hands and waited > _SLOW_TO_TAKE_SECONDS:
                     ledger.recall(runner)
         for runner in ledger.started.values():
             if runner.stopped is not None and now - runner.stopped > _STOP_SECONDS:
                 ledger.cancel(runner)
+
+    def _give_up_on(self, runner: Allocation) -> None:
+        """It has not taken its offer. If it has claimed the job, or is suspended, it is waited for."""
+        runner.changed = self._world.now
+        if runner.status and runner.status.state is State.SUSPENDED:
+            return
+        self._world.say(logging.WARNING, f"The runner of allocation {runner.id} does not answer.")
+        self._ledger.recall(runner)
+        if not runner.offers:
+            self._ledger.cancel(runner)
 
     def _patience(self, runner: Allocation, *, queued: bool) -> float:
         """How long an idle runner is worth keeping: longer for a slow engine, and after a long wait in the queue."""

@@ -3,8 +3,10 @@
 import shlex
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from anybatch.rundir.layout import RunDir
+from anybatch.rundir.messages import CANNOT_WRITE
 from anybatch.schedulers.base import Scheduler
 
 _NO_RUN_DIRECTORY = 97
@@ -18,9 +20,12 @@ def batch_script(run: RunDir, scheduler: Scheduler, first: int = 1) -> str:
     quote = shlex.quote
     index = f"${{{scheduler.index_variable}:-0}}"
     boot: Mapping[str, str] = {} if scheduler.passes_environment else scheduler.commands.environment
+    above = shlex.join(map(str, reversed(Path(run.mail).parents)))
     lines = [
         "#!/bin/bash",
         f"set -- $(({first} + ({index} > 0 ? {index} - 1 : 0)))",
+        # The node may remember an earlier directory of that name. This is `nfs.refresh`, before Python can start.
+        f'[ -d {quote(run.mail)} ] || for each in {above}; do true <"$each"; done 2>/dev/null',
         f"[ -d {quote(run.mail)} ] || exit {_NO_RUN_DIRECTORY}",
         f'exec >>{quote(run.mail)}/"$1.out" 2>&1',
         f"[ -x {quote(sys.executable)} ] || exit {_NO_PYTHON}",
@@ -36,6 +41,8 @@ def advice(exit_code: int | None) -> str:
     python = f"the Python environment of {sys.executable} (install it on a shared file system)"
     if exit_code == _NO_RUN_DIRECTORY:
         return f"the nodes cannot see {directory}"
+    if exit_code == CANNOT_WRITE:
+        return "the nodes cannot write in the run directory. Make room on its disk or in your quota"
     if exit_code == _NO_PYTHON:
         return f"the nodes cannot see {python}"
     return f"allocations keep ending before they take a job. The nodes must see {directory} and {python}"

@@ -28,6 +28,8 @@ from anybatch.rundir import lines, record
 from anybatch.rundir.layout import RunDir, log_name
 from anybatch.rundir.messages import Briefing
 
+_LAST_MESSAGES_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -71,11 +73,11 @@ class Session:
         self._scheduler = scheduler = planner.scheduler
         self._settings = settings = scheduler.settings
         self._base = os.path.abspath(settings.dir or engine.base)
-        self._growth = Growth(planner, engine.log, engine.most_memory)
+        self._growth = Growth(planner, self._log, engine.most_memory)
         self._numbers = count(1)
         self._leftovers: list[Leftovers] = []
         self._closed = False
-        self._endings: queue.SimpleQueue[tuple[Handover, Work, Outcome] | None] = queue.SimpleQueue()
+        self._for_engine: queue.Queue[Callable[[], None] | None] = queue.Queue()
         scheduler.commands.environment["ANYBATCH_SCHEDULER"] = scheduler.name
         if settings.launcher:
             scheduler.commands.environment["ANYBATCH_LAUNCHER"] = settings.launcher
@@ -84,12 +86,13 @@ class Session:
         limits = Limits(interval, site.array_limit, engine.most_allocations, engine.linger)
         try:
             self.run = self._open_run()
-            self._driver = Driver(self.run, scheduler, limits, engine.log, engine.abort, engine.give_up_after)
+            self._driver = Driver(self.run, scheduler, limits, self._log, self._abort, engine.give_up_after, engine.log)
         except OSError as error:
             remedy = "Choose a place that you can write to, and that the nodes see, with the dir setting"
             raise ConfigError(f"Cannot write run files in {self._base}: {error.strerror}. {remedy}.") from None
         self._driver.start()
-        threading.Thread(target=self._deliver, name="anybatch endings", daemon=True).start()
+        self._delivery = threading.Thread(target=self._deliver, name="anybatch endings", daemon=True)
+        self._delivery.start()
         atexit.register(self.close)
         self._signals = _end_politely_on(signal.SIGTERM, signal.SIGHUP)
         engine.log(logging.INFO, f"Jobs go to {scheduler.name} ({site.version}). Their logs are in {self.run.logs}")
@@ -108,7 +111,6 @@ class Session:
             scheduler.id_variable,
             environment,
             scheduler.allocation_variables,
-            engine.linger,
         ).write(run.briefing)
         where = (directory, os.uname().nodename, os.getpid(), engine.workflow)
         lines.append(
@@ -121,7 +123,7 @@ class Session:
         engine = self._engine
         for run in abandoned_runs(self._base, engine.name, self._scheduler.name, engine.workflow):
             engine.log(logging.INFO, f"The leader of run {run.name} died. Ending what it left that is of no use now.")
-            leftovers = Leftovers(run, self._scheduler, engine.log)
+            leftovers = Leftovers(run, self._scheduler, self._log, self._abort)
             leftovers.take_over(wanted())
             self._leftovers.append(leftovers)
 
@@ -134,7 +136,7 @@ class Session:
 
                 def follow(job: Work, outcome: Outcome) -> None:
                     if outcome.succeeded:
-                        self._endings.put((handover, job, outcome))
+                        self._for_engine.put(partial(self._tell_end, handover, job, outcome))
                     else:
                         self._driver.do(lambda: self._add(number, handover))
 
@@ -160,17 +162,27 @@ class Session:
         if handover.key is not None and self._settings.grow_on_retry:
             self._growth.remember(handover.key, handover.plan, outcome)
         if not self._driver.dispatcher.ledger.closing:
-            self._endings.put((handover, job, outcome))
+            self._for_engine.put(partial(self._tell_end, handover, job, outcome))
+
+    def _log(self, level: int, text: str) -> None:
+        self._for_engine.put(partial(self._engine.log, level, text))
+
+    def _abort(self, error: Exception) -> None:
+        self._for_engine.put(partial(self._engine.abort, error))
 
     def _deliver(self) -> None:
-        """In a thread of its own, since an engine can be too busy to listen for minutes."""
-        while ending := self._endings.get():
-            handover, job, outcome = ending
+        """In a thread of its own, since an engine or its terminal can be too busy to listen for minutes."""
+        while call := self._for_engine.get():
             try:
-                if not self._closed:
-                    handover.on_end(outcome, "" if outcome.succeeded else self._describe(handover, job, outcome))
+                call()
             except Exception as error:
                 self._engine.abort(error)
+
+    def _tell_end(self, handover: Handover, job: Work, outcome: Outcome) -> None:
+        if not self._closed:
+            if outcome.allocation:
+                handover.command.refresh()
+            handover.on_end(outcome, "" if outcome.succeeded else self._describe(handover, job, outcome))
 
     def _describe(self, handover: Handover, job: Work, outcome: Outcome) -> str:
         allocation, ended = outcome.allocation, outcome.ended
@@ -198,6 +210,11 @@ class Session:
 
         self._driver.do(kill)
 
+    @property
+    def failure(self) -> Exception | None:
+        """Why no further job's end will be told, once the dispatcher is gone."""
+        return self._driver.failure if self._driver.done.is_set() else None
+
     def running(self) -> dict[int, float]:
         """For each job that runs, the seconds since it started."""
         now = self._driver.world.clock()
@@ -212,11 +229,12 @@ class Session:
         if self._closed:
             return
         self._closed = True
-        self._endings.put(None)
         self._driver.do(self._driver.begin_closing)
         for leftovers in self._leftovers:
             leftovers.close()
         self._driver.close()
+        self._for_engine.put(None)
+        self._delivery.join(_LAST_MESSAGES_SECONDS)
         atexit.unregister(self.close)
         if threading.current_thread() is threading.main_thread():
             for number in self._signals:

@@ -46,6 +46,8 @@ class Allocation:
     host: str | None = None
     heard: float = 0.0
     """When its runner last reported."""
+    silent: bool = False
+    """It has missed a report since then."""
     offers: dict[int, Job] = field(default_factory=dict)
     changed: float = 0.0
     """When it was last offered work, took it or finished it."""

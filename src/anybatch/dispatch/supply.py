@@ -20,6 +20,7 @@ from anybatch.schedulers.base import LimitReached, State, Status, Submission, Un
 _BETWEEN_SUBMISSIONS = 1.0
 _SURPLUS_SECONDS = 2.0
 _BETWEEN_CANCELS = 5.0
+_FULL_DISK_SECONDS = 2.0
 # A request that timed out can still be carried out after a search has found nothing.
 _SECOND_SEARCH_SECONDS = 120.0
 
@@ -47,7 +48,11 @@ class Supply:
 
     def submit(self) -> None:
         ledger, now = self._ledger, self._world.now
-        if any(not attempt.abandoned for attempt in self.unclear):
+        # While the disk is full, an allocation could be neither recorded nor given a job.
+        if (
+            any(not attempt.abandoned for attempt in self.unclear)
+            or now - self._world.files_failed < _FULL_DISK_SECONDS
+        ):
             return
         pools = [pool for pool in ledger.pools if pool.waiting]
         room = min(self._allowance.room(len(ledger.live), now), self._array_limit)

@@ -6,7 +6,7 @@ from humanfriendly import format_size, format_timespan
 
 from anybatch.dispatch.state import Allocation, Outcome
 from anybatch.model.cause import Cause
-from anybatch.rundir.messages import Ended
+from anybatch.rundir.messages import CANNOT_WRITE, Ended
 
 _SCHEDULERS_DOING = {Cause.OUT_OF_MEMORY, Cause.TIME_LIMIT, Cause.CANCELLED, Cause.PREEMPTED, Cause.NODE_LOST}
 
@@ -51,12 +51,14 @@ def _cause(allocation: Allocation) -> tuple[Cause, str]:
     killed = not ended or ended.signal == signal.SIGKILL or interrupted
     if killed and peak > (allocation.pool.shape.memory or float("inf")):
         return Cause.OUT_OF_MEMORY, f"it was killed while it used {format_size(peak, binary=True)}"
+    if not ended and final and final.exit_code == CANNOT_WRITE:
+        return Cause.NODE_LOST, "its runner could not write in the run directory. Is the disk or the quota full?"
     if not ended:
         crash = allocation.left and allocation.left.crash
         return Cause.NODE_LOST, _join(crash or "its runner vanished", final.detail if final else "")
     if number := interrupted or ended.signal:
         return Cause.SIGNAL, f"{number}, {signal.strsignal(number)}"
-    return Cause.EXIT_CODE, str(ended.exit_code)
+    return Cause.EXIT_CODE, f"0, but {ended.fault}" if ended.fault else str(ended.exit_code)
 
 
 def _join(*parts: str) -> str:

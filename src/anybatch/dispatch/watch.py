@@ -11,7 +11,7 @@ from anybatch.dispatch.runners import Runners
 from anybatch.dispatch.state import Allocation
 from anybatch.model.cause import Cause
 from anybatch.rundir import record
-from anybatch.rundir.messages import ALIVE_SECONDS
+from anybatch.rundir.messages import ALIVE_SECONDS, CANNOT_WRITE, CANNOT_WRITE_SUCCESS, Ended
 from anybatch.schedulers.base import State, Status
 
 SILENCE_SECONDS = 4 * ALIVE_SECONDS
@@ -120,6 +120,11 @@ class Watch:
         wanted = allocation.number in pool.pending or allocation.number in pool.runners
         wanted |= bool(allocation.left and allocation.left.crash)
         ledger.end(allocation, status)
+        if status.exit_code in (CANNOT_WRITE, CANNOT_WRITE_SUCCESS):
+            text = f"Allocation {allocation.id} was given back, as it could not write in the run directory."
+            self._world.say(logging.WARNING, f"{text} Is the disk or the quota full?")
+        if status.exit_code == CANNOT_WRITE_SUCCESS and (job := allocation.job) and not allocation.ended:
+            allocation.ended = Ended(job.ticket, allocation.heard - job.started, exit_code=0)
         if allocation.job or allocation.offers:
             if status.cause not in (None, Cause.SUCCESS):
                 ledger.stop(allocation)

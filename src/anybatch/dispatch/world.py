@@ -18,7 +18,7 @@ from anybatch.dispatch.script import batch_script
 from anybatch.dispatch.state import Allocation, Job, Outcome
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
-from anybatch.rundir import lines, record
+from anybatch.rundir import lines, nfs, record
 from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir
 from anybatch.rundir.messages import Offer, Order, Report
@@ -46,6 +46,15 @@ class Command:
     fingerprint: str | None = None
     warn: bool = False
     """Send it SIGUSR2 shortly before the time limit."""
+    paths: list[str] = field(default_factory=list)
+    """What it reads or writes, besides `outputs`. Its node looks at these afresh before it, and the leader after."""
+    updated: list[str] = field(default_factory=list)
+    """Those that it, or a job before it, changes in place."""
+    proves: bool = False
+    """It tells its runner that it has really done its work."""
+
+    def refresh(self) -> None:
+        nfs.refresh([*self.outputs, *self.paths], self.updated)
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +82,10 @@ class RealWorld:
         self._unwritten: defaultdict[str, list[Any]] = defaultdict(list)
         self._shapes: dict[Shape, int] = {}
         self.files_failed = float("-inf")
+        self.progress = 0
+        """Grows with each file that is handled, however slow the file system is."""
+        self.cancel_requested = self.removed = False
+        self._news = self._listed = self.now
 
     def clock(self) -> float:
         return round(self._epoch + time.monotonic(), 3)
@@ -82,6 +95,7 @@ class RealWorld:
         name = f"{plain if plain[:1].isalpha() else 'j' + plain}.{self.run.tag}-{first}"
         self.note(record.Submitting(self.now, name, self.shape_number(shape), first, count))
         self.flush()
+        self._news = self.now
         script = batch_script(self.run, self.scheduler, first)
         return Submission(name, shape, count, script, f"{self.run.scheduler_logs}/{first}.log", avoid)
 
@@ -127,11 +141,15 @@ class RealWorld:
             warn_at=warning_time(granted.walltime) if command.warn and granted.walltime else None,
             outputs=command.outputs,
             fingerprint=command.fingerprint,
+            paths=command.paths,
+            updated=command.updated,
+            proves=command.proves,
         )
         self.tell(allocation.number, offer)
 
     def tell(self, allocation: int, order: Order) -> None:
         self._unwritten[self.run.orders(allocation)].append(order)
+        self._news = self.now
 
     def note(self, entry: record.Entry) -> None:
         self._unwritten[self.run.record].append(entry)
@@ -140,6 +158,7 @@ class RealWorld:
         """Write what was told and noted. What cannot be written now is kept for the next time."""
         failure = None
         for path, entries in list(self._unwritten.items()):
+            self.progress += 1
             try:
                 lines.append(path, entries)
                 del self._unwritten[path]
@@ -155,28 +174,45 @@ class RealWorld:
         self.files_failed = self.now
 
     def revoke(self, ticket: int) -> bool:
+        self.progress += 1
         try:
             return claim(self.run, ticket, "leader")
         except OSError as error:
             self._complain(error)
             return False
 
+    @property
+    def next_listing(self) -> float:
+        return self._listed + nfs.pause(self._listed - min(self._news, self._listed))
+
     def rung(self) -> list[int]:
-        numbers = []
-        with suppress(OSError):
-            for name in filter(str.isdigit, os.listdir(self.run.bells)):
-                numbers.append(int(name))
-                os.unlink(f"{self.run.bells}/{name}")
-        return numbers
+        """The allocations whose runners have rung. It looks often after news, and seldom in a long wait."""
+        if self.now < self.next_listing:
+            return []
+        self._listed = self.now
+        try:
+            names = os.listdir(self.run.bells)
+        except OSError as error:
+            # A file server's passing trouble is not a removal.
+            self.removed = isinstance(error, FileNotFoundError)
+            return []
+        for name in names:
+            self._news = self.now
+            self.progress += 1
+            path = f"{self.run.bells}/{name}"
+            self.cancel_requested |= path == self.run.cancel_request
+            with suppress(OSError):
+                os.unlink(path)
+        return [int(name) for name in names if name.isdigit()]
 
     def reports(self, allocation: int, *, final: bool = False) -> list[Report]:
         known = self._readers.get(allocation)
         reader = known or lines.Reader[Report](self.run.reports(allocation), Report)
         damaged = reader.damaged
+        self.progress += 1
         try:
             if not known:
-                # Opening the directory makes NFS forget that the file was once missing.
-                os.close(os.open(self.run.mail, os.O_RDONLY))
+                nfs.reopen(self.run.mail)
             reports = reader.read(final=final)
         except OSError:
             return []
@@ -215,6 +251,7 @@ def _shape_text(shape: Shape) -> str:
 
 
 def last_lines(path: str, count: int) -> str:
+    nfs.refresh([path])
     try:
         with open(path, "rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))

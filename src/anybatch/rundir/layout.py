@@ -5,6 +5,8 @@ import re
 import time
 from dataclasses import dataclass
 
+from anybatch.rundir import nfs
+
 _CLAIMS_PER_DIRECTORY = 1000
 _UNSAFE = re.compile(r"[^A-Za-z0-9_=,.+-]")
 
@@ -30,6 +32,7 @@ class RunDir:
     def all(cls, base: str) -> list["RunDir"]:
         """This user's runs, oldest first."""
         runs = os.path.join(os.path.abspath(base), "runs")
+        nfs.refresh([runs])
         if not os.path.isdir(runs):
             return []
         with os.scandir(runs) as entries:
@@ -72,7 +75,8 @@ class RunDir:
 
     @property
     def cancel_request(self) -> str:
-        return f"{self.work}/cancel"
+        """Among the bells, which the leader lists anyway."""
+        return f"{self.bells}/cancel"
 
     @property
     def pruned(self) -> str:

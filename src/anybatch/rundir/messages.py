@@ -8,6 +8,13 @@ from dataclasses import asdict, dataclass, field
 BACKLOG_SECONDS = 1.0
 ALIVE_SECONDS = 15.0
 
+# A runner that cannot write its reports has only its exit code left to speak with.
+CANNOT_WRITE = 96
+CANNOT_WRITE_SUCCESS = 95
+"""The last job that it was heard to take has succeeded."""
+
+PROOF_VARIABLE = "ANYBATCH_PROOF"
+
 
 @dataclass(slots=True)
 class Briefing:
@@ -20,7 +27,6 @@ class Briefing:
     environment: dict[str, str] | None
     """The leader's, if the scheduler does not carry it."""
     allocation_variables: str
-    linger: float
 
     def write(self, path: str) -> None:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
@@ -53,6 +59,12 @@ class Offer:
     """What to remove if the job exits 0 and yet has failed."""
     fingerprint: str | None = None
     """Equal for a restarted engine's job if, and only if, this one's result will do for it."""
+    paths: list[str] = field(default_factory=list)
+    """What else the job reads or writes, and other machines may have changed."""
+    updated: list[str] = field(default_factory=list)
+    """Files and trees that jobs change in place."""
+    proves: bool = False
+    """Exit code 0 counts only if the job has made the file that `PROOF_VARIABLE` names."""
 
 
 @dataclass(slots=True)
@@ -113,10 +125,13 @@ class Ended:
     peak_memory: int | None = None
     kept: str | None = None
     """The scratch directory of a failed job."""
+    fault: str | None = None
+    """Why an exit code of 0 is not to be believed."""
 
     @property
     def succeeded(self) -> bool:
-        return self.exit_code == 0 and not (self.interrupted or self.warned or self.stopped or self.out_of_memory)
+        cut_short = self.interrupted or self.warned or self.stopped
+        return self.exit_code == 0 and not (cut_short or self.out_of_memory or self.fault)
 
 
 @dataclass(slots=True)

@@ -7,16 +7,16 @@ import os
 import re
 import signal
 import sys
-import time
 from contextlib import suppress
 
+from anybatch.rundir import nfs
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import Briefing, Left
-from anybatch.runner import processes
-from anybatch.runner.cgroup import OomCounter
+from anybatch.rundir.messages import CANNOT_WRITE, CANNOT_WRITE_SUCCESS, Briefing, Left
+from anybatch.runner import processes, signals
+from anybatch.runner.cgroup import own_cgroup
 from anybatch.runner.execution import Node
 from anybatch.runner.loop import Runner
-from anybatch.runner.post import Post
+from anybatch.runner.post import CannotWrite, Post
 
 _JOB_FAILED = 3
 _SET_UP = "--set-up"
@@ -27,7 +27,7 @@ def main(path: str, allocation: str, stage: str = "") -> int:
     briefing = Briefing.read(run.briefing)
     if stage != _SET_UP:
         _set_up(briefing, [sys.executable, "-P", "-m", "anybatch.runner", path, allocation, _SET_UP])
-    signal.pthread_sigmask(signal.SIG_BLOCK, processes.WATCHED_SIGNALS)
+    signals.block()
     post = Post.open(run, int(allocation))
     if post is None:
         return 0
@@ -37,12 +37,13 @@ def main(path: str, allocation: str, stage: str = "") -> int:
         return _guard(runner, post)
     processes.adopt_orphans()
     processes.signal_on_parents_death(signal.SIGHUP)
-    node = Node(post, OomCounter(os.environ.get(briefing.id_variable, "")), guard, time.monotonic())
-    return 0 if Runner(node, briefing.linger).serve() else _JOB_FAILED
+    node = Node(post, own_cgroup(os.environ.get(briefing.id_variable, "")), guard, signals.clock())
+    return 0 if Runner(node).serve() else _JOB_FAILED
 
 
 def _set_up(briefing: Briefing, again: list[str]) -> None:
     """Take on the leader's directory, mask and environment. The user's snippet needs a shell, which starts us again."""
+    nfs.refresh([briefing.directory])
     os.chdir(briefing.directory)
     os.umask(briefing.umask)
     if briefing.environment is not None:
@@ -58,19 +59,23 @@ def _set_up(briefing: Briefing, again: list[str]) -> None:
 
 def _guard(runner: int, post: Post) -> int:
     while True:
-        number = signal.sigwait(processes.WATCHED_SIGNALS)
+        number = signal.sigwait(signals.WATCHED)
         if number != signal.SIGCHLD:
             os.kill(runner, number)
             continue
         for pid, code, _, _ in processes.reap():
             if pid == runner:
                 processes.end_descendants(0)
-                if code not in (0, _JOB_FAILED):
+                if code not in (0, _JOB_FAILED, CANNOT_WRITE, CANNOT_WRITE_SUCCESS):
                     how = f"was killed by signal {-code}" if code < 0 else f"failed with exit code {code}"
                     with suppress(OSError):
-                        post.report(Left(f"the runner {how}"))
+                        post.try_report(Left(f"the runner {how}"))
                 return code if code >= 0 else 128 - code
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except CannotWrite as error:
+        # Python would exit with another code if it could not flush its output.
+        os._exit(error.exit_code)

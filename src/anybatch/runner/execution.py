@@ -5,15 +5,15 @@ import os
 import shutil
 import signal
 import tempfile
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from anybatch.rundir.messages import ALIVE_SECONDS, Alive, Ended, Left, Offer, Order, Stop
-from anybatch.runner import processes
-from anybatch.runner.cgroup import OomCounter
+from anybatch.rundir import nfs
+from anybatch.rundir.messages import ALIVE_SECONDS, PROOF_VARIABLE, Alive, Ended, Left, Offer, Order, Stop
+from anybatch.runner import processes, signals
+from anybatch.runner.cgroup import Cgroup
 from anybatch.runner.post import Post, patiently
 from anybatch.runner.starter import Starter
 
@@ -29,43 +29,53 @@ class Node:
     """What a runner keeps from one job to the next."""
 
     post: Post
-    oom: OomCounter
+    cgroup: Cgroup | None
     guard: int
     born: float
     starter: Starter = field(default_factory=Starter)
     unread: list[Order] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.own_memory = self.cgroup.memory() if self.cgroup else 0
+
+    def kills(self) -> int:
+        return self.cgroup.kills() if self.cgroup else 0
 
 
 class Execution:
     def __init__(self, node: Node, offer: Offer) -> None:
         self._node = node
         self._offer = offer
-        self._started = time.monotonic()
+        self._started = signals.clock()
         self._ended = Ended(offer.ticket, 0.0, cpu_seconds=0.0, peak_memory=0)
         self._pid = 0
         self._forwarded: set[int] = set()
         self._kill_at = float("inf")
         self._read_at = self._reported_at = self._started
-        self._reported: object = (bool(node.starter.own_processes), None, False)
+        self._reported: tuple[object, ...] = (bool(node.starter.own_processes), None, False)
 
     def run(self) -> Ended:
         offer, ended = self._offer, self._ended
-        kills = self._node.oom.read()
+        kills = self._node.kills()
         temporary = None
         try:
+            nfs.refresh([*offer.outputs, *offer.paths], offer.updated)
             temporary = _make_temporary(offer.scratch)
+            variables = {"TMPDIR": temporary} | ({PROOF_VARIABLE: f"{temporary}.ran"} if offer.proves else {})
             log = patiently(lambda: _open_log(offer.log))
             try:
-                self._pid = self._node.starter.start(offer, temporary, log)
+                self._pid = self._node.starter.start(offer, variables, log)
             finally:
                 os.close(log)
         except (OSError, ValueError) as error:
             ended.error = str(error)
         else:
             self._follow()
-        ended.seconds = time.monotonic() - self._started
-        ended.out_of_memory = self._node.oom.read() > kills
-        if ended.exit_code == 0 and not ended.succeeded:
+        ended.seconds = signals.clock() - self._started
+        ended.out_of_memory = self._node.kills() > kills
+        if offer.proves and not _unlink(f"{temporary}.ran") and ended.exit_code == 0:
+            ended.fault = "it ended without having run its rule"
+        elif ended.exit_code == 0 and not ended.succeeded:
             # The engine took these for finished work, and its leader may not be there to learn better.
             for path in offer.outputs:
                 _remove(path)
@@ -79,18 +89,18 @@ class Execution:
         ended = self._ended
         look_at = self._started + 0.05
         while ended.exit_code is None and ended.signal is None:
-            received = signal.sigtimedwait(processes.WATCHED_SIGNALS, max(0.0, look_at - time.monotonic()))
-            if received and received.si_signo == signal.SIGCHLD:
+            received = signals.take(signals.WATCHED, look_at - signals.clock())
+            if received == signal.SIGCHLD:
                 self._reap()
                 continue
             if received:
-                self._pass_on(received.si_signo)
-            now = time.monotonic()
+                self._pass_on(received)
+            now = signals.clock()
             self._look(now)
             look_at = now + min(1.0, max(0.05, (now - self._started) / 4))
         # The scheduler's signal may have reached the job a moment before it reached us.
-        if received := signal.sigtimedwait(processes.ENDING_SIGNALS, 0):
-            ended.interrupted = ended.interrupted or received.si_signo
+        if received := signals.take(signals.ENDING, 0):
+            ended.interrupted = ended.interrupted or received
         grace = CLEAN_UP_SECONDS if ended.interrupted or ended.stopped or ended.warned else STRAGGLER_SECONDS
         stragglers = processes.end_descendants(grace, self._node.starter.own_processes)
         ended.cpu_seconds = round((ended.cpu_seconds or 0) + stragglers, 4)
@@ -128,7 +138,11 @@ class Execution:
         node, offer, ended = self._node, self._offer, self._ended
         age = now - self._started
         memory = processes.resident_memory(self._processes())
-        ended.peak_memory = max(ended.peak_memory or 0, memory)
+        # With no control group, schedulers hold the sum of resident sizes against the limit.
+        used = node.cgroup.memory() - node.own_memory if node.cgroup else memory
+        ended.peak_memory = max(ended.peak_memory or 0, used)
+        # A step's group must be seen while it exists.
+        node.kills()
         if own := node.starter.own_processes:
             memory += processes.resident_memory([*own, os.getpid(), node.guard])
             tight = offer.memory is not None and memory > _WARM_SHARE_OF_MEMORY * offer.memory
@@ -137,7 +151,7 @@ class Execution:
         if offer.warn_at is not None and now - node.born >= offer.warn_at and not ended.warned:
             ended.warned = True
             processes.send([self._pid], signal.SIGUSR2)
-        if now - self._read_at >= (0.5 if age < 60 else 5):
+        if now - self._read_at >= min(max(0.5, age / 4), 5):
             self._read_at = now
             self._read_orders(now)
         if now >= self._kill_at:
@@ -156,9 +170,10 @@ class Execution:
         alive = Alive(bool(self._node.starter.own_processes), self._ended.peak_memory, self._ended.interrupted)
         over_limit = (alive.peak_memory or 0) > (self._offer.memory or float("inf"))
         news = (alive.warm, alive.interrupted, over_limit)
+        urgent = news[1:] != self._reported[1:]
         if news != self._reported or now - self._reported_at >= ALIVE_SECONDS:
             with suppress(OSError):
-                self._node.post.try_report(alive, ring=news != self._reported)
+                self._node.post.try_report(alive, ring=urgent)
                 self._reported, self._reported_at = news, now
 
     def _processes(self) -> list[int]:
@@ -192,11 +207,18 @@ def _open_log(path: str) -> int:
         return os.open(path, flags, 0o600)
 
 
+def _unlink(path: str) -> bool:
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
 def _remove(path: str) -> None:
     try:
         os.rmdir(path)
     except NotADirectoryError:
-        with suppress(OSError):
-            os.unlink(path)
+        _unlink(path)
     except OSError:
         shutil.rmtree(path, ignore_errors=True)

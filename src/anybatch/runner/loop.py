@@ -1,25 +1,27 @@
 """Take the jobs that the leader offers, one at a time, until there is a reason to leave."""
 
 import os
-import signal
-import time
 from collections import deque
+from contextlib import suppress
 
-from anybatch.rundir import heartbeat
+from anybatch.rundir import heartbeat, nfs
 from anybatch.rundir.claims import claim
-from anybatch.rundir.messages import BACKLOG_SECONDS, Hello, Leave, Left, Offer, Took
-from anybatch.runner import processes
+from anybatch.rundir.messages import BACKLOG_SECONDS, CANNOT_WRITE_SUCCESS, Hello, Leave, Left, Offer, Took
+from anybatch.runner import processes, signals
 from anybatch.runner.execution import Execution, Node
-from anybatch.runner.post import patiently
+from anybatch.runner.post import CannotWrite, patiently
 
-IDLE_SECONDS = 2.5
-# An allocation may have waited days for its turn, so it gives a slow but living leader much longer.
-FIRST_OFFER_SECONDS = 120.0
+# A working leader sends an idle runner away within seconds. These bound the wait for one that is stopped or busy.
+IDLE_SECONDS = 600
+# An allocation may have waited days for its turn.
+FIRST_OFFER_SECONDS = 1800
+# The leader's whole host is silent: it may be frozen, but has more likely crashed.
+SILENT_HOST_SECONDS = 300
+_MOST_BETWEEN_BELLS = 30
 
 
 class Runner:
-    def __init__(self, node: Node, linger: float) -> None:
-        self._linger = linger
+    def __init__(self, node: Node) -> None:
         self._node = node
         self._offers: deque[Offer] = deque()
         self._leaving = False
@@ -33,7 +35,8 @@ class Runner:
         while succeeded and (offer := self._next_offer()):
             succeeded = self._try(offer)
         self._node.starter.shed()
-        post.report(Left())
+        with suppress(OSError):
+            post.try_report(Left())
         return succeeded
 
     def _try(self, offer: Offer) -> bool:
@@ -42,33 +45,39 @@ class Runner:
         if self._must_leave(0) or not patiently(lambda: claim(node.post.run, offer.ticket, str(node.post.allocation))):
             return True
         self._fresh = False
-        node.post.report(Took(offer.ticket, warm, round(time.monotonic() - node.born, 3)))
+        node.post.report(Took(offer.ticket, warm, round(signals.clock() - node.born, 3)))
         ended = Execution(node, offer).run()
-        if ended.seconds > BACKLOG_SECONDS:
-            self._read()
-            self._offers.clear()
-        node.post.report(ended)
+        try:
+            if ended.seconds > BACKLOG_SECONDS:
+                self._read()
+                self._offers.clear()
+            node.post.report(ended)
+        except CannotWrite as error:
+            if ended.succeeded:
+                error.exit_code = CANNOT_WRITE_SUCCESS
+            raise
         if ended.seconds > BACKLOG_SECONDS and processes.descendants(node.starter.own_processes):
             # What could not be killed must not meet the next job.
             self._leaving = True
         return ended.succeeded
 
     def _next_offer(self) -> Offer | None:
-        since = checked = time.monotonic()
-        patience = FIRST_OFFER_SECONDS if self._fresh else self._linger
-        beat = heartbeat.last_beat(self._node.post.run) if patience > IDLE_SECONDS else None
+        post, since, ring_at = self._node.post, signals.clock(), 1.0
+        patience = FIRST_OFFER_SECONDS if self._fresh else IDLE_SECONDS
         while not self._leaving:
             if self._node.unread or not self._offers:
                 self._read()
             if self._offers and not self._leaving:
                 return self._offers.popleft()
-            now = time.monotonic()
-            if now - checked > IDLE_SECONDS:
-                previous, beat = beat, heartbeat.last_beat(self._node.post.run)
-                if beat == previous or now - since > patience:
+            idle = signals.clock() - since
+            if idle >= ring_at and not self._leaving:
+                if idle > patience or not heartbeat.leader_is_alive(post.run, SILENT_HOST_SECONDS):
                     break
-                checked = now
-            self._must_leave(min(0.05, 0.002 + (now - since) / 10))
+                post.ring_again()
+                ring_at = idle + min(idle, _MOST_BETWEEN_BELLS)
+            if not self._leaving:
+                # Each of many runners looks after every job, so they slow down sooner than the leader does.
+                self._must_leave(max(nfs.pause(idle), min(idle / 4, 0.25)))
         return None
 
     def _read(self) -> None:
@@ -78,5 +87,5 @@ class Runner:
         self._leaving |= Leave() in orders
 
     def _must_leave(self, wait: float) -> bool:
-        self._leaving |= signal.sigtimedwait(processes.ENDING_SIGNALS, wait) is not None
+        self._leaving |= signals.take(signals.ENDING, wait) is not None
         return self._leaving

@@ -8,18 +8,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from anybatch.rundir import lines
+from anybatch.rundir import lines, nfs
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import Order, Report
+from anybatch.rundir.messages import CANNOT_WRITE, Order, Report
 
 T = TypeVar("T")
 
+PATIENCE_SECONDS = 120
 _PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT}
 
 
+class CannotWrite(Exception):
+    """The run directory has refused writes for so long that the allocation is to be given back."""
+
+    exit_code = CANNOT_WRITE
+
+
 def patiently(action: Callable[[], T]) -> T:
-    """Wait out a full disk or a file server's trouble. The allocation's time limit bounds the wait."""
-    pause = 0.1
+    """Wait out a full disk or a file server's trouble, or raise `CannotWrite`."""
+    pause, waited = 0.1, 0.0
     while True:
         try:
             return action()
@@ -28,13 +35,17 @@ def patiently(action: Callable[[], T]) -> T:
                 raise
             with suppress(OSError):
                 print(f"anybatch: waiting for the file system: {error}", file=sys.stderr)
+            if waited >= PATIENCE_SECONDS:
+                raise CannotWrite from error
             time.sleep(pause := min(2 * pause, 10))
+            waited += pause
 
 
 class Post:
     def __init__(self, run: RunDir, allocation: int) -> None:
         self.run = run
         self.allocation = allocation
+        self._bell = f"{run.bells}/{allocation}"
         self._orders = lines.Reader[Order](run.orders(allocation), Order)
 
     @classmethod
@@ -44,6 +55,7 @@ class Post:
             patiently(lambda: lines.create(run.reports(allocation), os.O_EXCL))
         except FileExistsError:
             link = run.successor(allocation)
+            nfs.reopen(run.mail)
             return cls.open(run, int(os.readlink(link))) if os.path.islink(link) else None
         patiently(lambda: lines.create(run.orders(allocation)))
         return cls(run, allocation)
@@ -62,4 +74,14 @@ class Post:
         if ring:
             # The leader also goes round all the files, so a bell only saves time.
             with suppress(OSError):
-                lines.create(f"{self.run.bells}/{self.allocation}")
+                lines.create(self._bell)
+
+    def ring_again(self) -> None:
+        """For a runner that hears nothing. The first bell may have been missed, or the disk may be full."""
+
+        def ring() -> None:
+            with suppress(FileNotFoundError):
+                os.unlink(self._bell)
+            lines.append(self._bell, [])
+
+        patiently(ring)

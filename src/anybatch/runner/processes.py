@@ -1,38 +1,37 @@
 """This process's descendants: keep them, find them, weigh them and end them."""
 
-import ctypes
 import os
 import signal
-import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-# What schedulers send at a limit or a cancel. They stay blocked, and are taken with `sigtimedwait`.
-ENDING_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU})
-# Users send this one to their jobs, to ask for a checkpoint or a progress line.
-WATCHED_SIGNALS = ENDING_SIGNALS | {signal.SIGCHLD, signal.SIGUSR1}
+from anybatch.runner import signals
 
 # Another user's process, or one that is stuck in the kernel, is left to the scheduler after this.
 _UNKILLABLE_SECONDS = 40
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+# Only kernels built with CONFIG_PROC_CHILDREN have these files.
+_KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 
 def adopt_orphans() -> None:
     """Keep every descendant below this process, however it detaches itself."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def signal_on_parents_death(number: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number, 0, 0, 0)
+    signals.libc.prctl(_PR_SET_PDEATHSIG, number, 0, 0, 0)
 
 
 def descendants(spare: Collection[int] = ()) -> list[int]:
     found: list[int] = []
     parents = [os.getpid()]
+    children_of = _children if _KERNEL_LISTS_CHILDREN else _children_of_all().__getitem__
     while parents:
-        children = [child for child in _children(parents.pop()) if child not in spare]
+        children = [child for child in children_of(parents.pop()) if child not in spare]
         found += children
         parents += children
     return found
@@ -44,6 +43,14 @@ def _children(pid: int) -> list[int]:
         for thread in os.listdir(f"/proc/{pid}/task"):
             with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as file:
                 children += map(int, file.readall().split())
+    return children
+
+
+def _children_of_all() -> defaultdict[int, list[int]]:
+    children = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
+            children[int(file.readall().rpartition(b")")[2].split()[1])].append(int(name))
     return children
 
 
@@ -75,15 +82,15 @@ def reap() -> list[tuple[int, int, float, int]]:
 
 def end_descendants(grace: float, spare: Collection[int] = ()) -> float:
     """Ask them to end, kill them after `grace` seconds, and wait until none is left. Returns their CPU time."""
-    deadline = time.monotonic() + grace
+    deadline = signals.clock() + grace
     cpu_seconds = 0.0
     asked = False
-    while (pids := descendants(spare)) and time.monotonic() < deadline + _UNKILLABLE_SECONDS:
-        if time.monotonic() >= deadline:
+    while (pids := descendants(spare)) and signals.clock() < deadline + _UNKILLABLE_SECONDS:
+        if signals.clock() >= deadline:
             send(pids, signal.SIGKILL)
         elif not asked:
             send(pids, signal.SIGTERM)
             asked = True
-        signal.sigtimedwait({signal.SIGCHLD}, 0.05)
+        signals.take(signals.CHILD, 0.05)
         cpu_seconds += sum(cpu for _, _, cpu, _ in reap())
     return cpu_seconds

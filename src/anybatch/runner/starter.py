@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from anybatch.rundir.messages import Offer
-from anybatch.runner import processes
+from anybatch.runner import processes, signals
 
 # These describe one job, and no engine reads them while it is imported.
 _LATE_VARIABLES = ("ANYBATCH_SHAPE",)
@@ -53,14 +53,14 @@ class Starter:
         self._zygote = _Zygote(key, _spawn(argv, environment, []), requests, answers)
         os.close(their_requests)
         os.close(their_answers)
-        while not select.select([answers], [], [], 0.2)[0] and not signal.sigpending() & processes.ENDING_SIGNALS:
+        while not select.select([answers], [], [], 0.2)[0] and not signal.sigpending() & signals.ENDING:
             pass
-        if signal.sigpending() & processes.ENDING_SIGNALS or not os.read(answers, 64):
+        if signal.sigpending() & signals.ENDING or not os.read(answers, 64):
             # A cold start puts the reason into the job's own log.
             self.shed(for_good=True)
 
-    def start(self, offer: Offer, temporary: str, log: int) -> int:
-        added = {**offer.environment, "TMPDIR": temporary}
+    def start(self, offer: Offer, variables: Mapping[str, str], log: int) -> int:
+        added = {**offer.environment, **variables}
         if self._zygote:
             request = json.dumps({"argv": offer.argv, "environment": added, "log": offer.log}).encode() + b"\n"
             with suppress(BrokenPipeError), open(self._zygote.requests, "wb", closefd=False) as requests:
@@ -101,5 +101,5 @@ def _spawn(argv: Sequence[str], environment: Mapping[str, str], files: Sequence[
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *files],
         setpgroup=0,
         setsigmask=(),
-        setsigdef=processes.ENDING_SIGNALS | {signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT},
+        setsigdef=signals.ENDING | {signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT},
     )

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 NOT_FOUND = 127
 # Linux allows 128 KiB in one argument, and some commands take all ids as one.
 MOST_ID_BYTES = 100_000
+_LAST_LOOK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,27 @@ class Commands:
             return Reply(NOT_FOUND, stderr=f"{argv[0]}: {error.strerror}")
         except OSError as error:
             return Reply(None, stderr=f"{argv[0]} could not be started: {error.strerror}")
-        with process:
-            try:
-                stdout, stderr = process.communicate(os.fsencode(stdin), timeout)
-            except subprocess.TimeoutExpired as expired:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                note = f"\n{argv[0]} gave no answer in {timeout:g} s"
-                return Reply(None, _decode(expired.stdout), _decode(expired.stderr) + note)
+        try:
+            stdout, stderr = _communicate(process, os.fsencode(stdin), timeout)
+        except subprocess.TimeoutExpired as expired:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            # One that is stuck in the kernel, or whose child holds its output open, is not waited for.
+            with suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=_LAST_LOOK_SECONDS)
+            note = f"\n{argv[0]} gave no answer in {timeout:g} s"
+            return Reply(None, _decode(expired.stdout), _decode(expired.stderr) + note)
         return Reply(process.returncode, _decode(stdout), _decode(stderr))
+
+
+def _communicate(process: subprocess.Popen[bytes], stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
+    try:
+        return process.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired:
+        if process.poll() is None:
+            raise
+    # It answered while this process was stopped.
+    return process.communicate(timeout=_LAST_LOOK_SECONDS)
 
 
 def _decode(output: bytes | None) -> str:

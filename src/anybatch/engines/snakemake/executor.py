@@ -17,7 +17,7 @@ from snakemake_interface_executor_plugins.settings import ExecMode, SharedFSUsag
 from anybatch.dispatch.session import Engine, Handover, Session
 from anybatch.dispatch.state import Outcome
 from anybatch.dispatch.world import Command
-from anybatch.engines.snakemake import quoting, worker
+from anybatch.engines.snakemake import files, quoting, worker
 from anybatch.engines.snakemake.fingerprint import fingerprint
 from anybatch.engines.snakemake.resources import layers_of
 from anybatch.engines.start import open_planner
@@ -78,7 +78,7 @@ class AnybatchExecutor(RealExecutor):
         assert self._session is not None
         info = SubmittedJobInfo(job)
         name = str(job.groupid) if job.is_group() else job.name
-        updated = [Path(path) for path in _outputs(job) if "update" in path.flags and os.path.exists(path)]
+        updated = [Path(path) for path in files.outputs(job) if files.is_update(path) and os.path.exists(path)]
         try:
             plan = self._planner.plan(name, layers_of(job, self._planner))
         except RequestError as error:
@@ -89,7 +89,8 @@ class AnybatchExecutor(RealExecutor):
             if outcome.succeeded:
                 self.report_job_success(info)
             else:
-                self._fail(info, message, [] if outcome.ended and outcome.ended.exit_code == 0 else updated)
+                ran = outcome.ended and outcome.ended.exit_code == 0 and not outcome.ended.fault
+                self._fail(info, message, [] if ran else updated)
 
         title = None if _USUAL_JOBNAME.fullmatch(self._remote.jobname) else job.format_wildcards(self._remote.jobname)
         wildcards = job.merged_wildcards() if job.is_group() else job.wildcards
@@ -115,9 +116,11 @@ class AnybatchExecutor(RealExecutor):
 
     def _command(self, job: Any, shape: Shape) -> Command:
         argv = self._arguments(job, shape)
-        outputs = [str(path) for path in _outputs(job) if "update" not in path.flags]
+        outputs = [str(path) for path in files.outputs(job) if not files.is_update(path)]
         command = Command(argv, worker.__name__, fingerprint=fingerprint(job, self.workflow.persistence))
         command.outputs = [] if self.workflow.execution_settings.keep_incomplete else outputs
+        command.paths, command.updated = files.others(job, self.workflow.persistence), files.updated(job, self.dag)
+        command.proves = True
         if self._jobscript or self._precommand:
             line = " && ".join(
                 filter(None, (self._precommand, shlex.join([sys.executable, "-P", "-m", worker.__name__, *argv])))
@@ -125,6 +128,7 @@ class AnybatchExecutor(RealExecutor):
             path = self._work_file(job, "sh", self._script(job, line))
             path.chmod(0o700)
             command.argv, command.module = [str(path)], None
+            command.paths.append(str(path))
         return command
 
     def _script(self, job: Any, line: str) -> str:
@@ -153,13 +157,13 @@ class AnybatchExecutor(RealExecutor):
         if job.threads and not job.is_group():
             argv += ["--set-threads", f"{job.name}={threads}"]
         if SharedFSUsage.INPUT_OUTPUT in self.workflow.storage_settings.shared_fs_usage:
-            files = [
+            inputs = [
                 os.path.join(".", path) if path.startswith("-") else path for path in map(str, job.get_wait_for_files())
             ]
-            if len(files) > _MOST_FILES_AS_ARGUMENTS:
-                argv += ["--wait-for-files-file", str(self._work_file(job, "inputs", "\n".join(files)))]
-            elif files:
-                argv += ["--wait-for-files", *files]
+            if len(inputs) > _MOST_FILES_AS_ARGUMENTS:
+                argv += ["--wait-for-files-file", str(self._work_file(job, "inputs", "\n".join(inputs)))]
+            elif inputs:
+                argv += ["--wait-for-files", *inputs]
         return argv
 
     def _limits(self, job: Any) -> list[str]:
@@ -207,10 +211,6 @@ class AnybatchExecutor(RealExecutor):
 
     def cancel(self) -> None:
         self.shutdown()
-
-
-def _outputs(job: Any) -> list[Any]:
-    return [path for member in (job.jobs if job.is_group() else [job]) for path in member.output]
 
 
 def _read_jobscript(path: str) -> str:

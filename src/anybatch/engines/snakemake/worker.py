@@ -8,13 +8,14 @@ import time
 import tokenize
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from io import StringIO
 from types import SimpleNamespace
 from typing import Any
 
 from anybatch.engines.patching import wrapped
+from anybatch.rundir.messages import PROOF_VARIABLE
 
 
 def preload() -> None:
@@ -53,7 +54,9 @@ def main() -> None:
     sys.path.insert(0, os.getcwd())
     # Older versions have one kind of persistence, and no base class.
     records = getattr(persistence, "PersistenceBase", None) or persistence.Persistence
+    proof = os.environ.pop(PROOF_VARIABLE, None)
     with ExitStack() as changes:
+        changes.enter_context(wrapped(workflow.Workflow, "execute", partial(_execute, proof)))
         changes.enter_context(wrapped(snakemake.cli, "parse_args", _parse_quickly))
         changes.enter_context(wrapped(records, "finished", _record_provenance))
         changes.enter_context(wrapped(workflow.JobScheduler, "exit_gracefully", _in_a_thread))
@@ -61,6 +64,14 @@ def main() -> None:
         changes.enter_context(quoting.shell_safe())
         changes.callback(cancel_scheduler_timers)
         snakemake.cli.main()
+
+
+def _execute(proof: str | None, execute: Callable[..., Any], workflow: Any, *args: Any, **kwargs: Any) -> None:
+    """Snakemake exits 0 when it has given up waiting for an input, or has found nothing to do."""
+    execute(workflow, *args, **kwargs)
+    scheduler = getattr(workflow, "scheduler", None)
+    if proof and scheduler and scheduler.finished_jobs and not scheduler.remaining_jobs:
+        open(proof, "w").close()
 
 
 def _parse_quickly(parse_args: Callable[[Any], Any], argv: Any) -> Any:

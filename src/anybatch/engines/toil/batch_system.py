@@ -30,7 +30,7 @@ from anybatch.dispatch.session import Engine, Handover, Session
 from anybatch.dispatch.state import Outcome
 from anybatch.dispatch.world import Command
 from anybatch.engines.start import open_planner
-from anybatch.engines.toil import worker
+from anybatch.engines.toil import job_store, worker
 from anybatch.engines.toil.chaining import ChainGuard
 from anybatch.engines.toil.leader_jobs import LeaderJobs
 from anybatch.engines.toil.resources import layers_of, name_of
@@ -77,10 +77,11 @@ class AnybatchBatchSystem(BatchSystemSupport):
         self._ids = count(1)
         self._issued: dict[int, _Issued] = {}
         """By Toil's number, until the leader has been told how it ended."""
-        self._updates: queue.SimpleQueue[UpdatedBatchJobInfo | Exception] = queue.SimpleQueue()
+        self._updates: queue.Queue[UpdatedBatchJobInfo | Exception] = queue.Queue()
         self._leader_jobs: LeaderJobs | None = None
         self._leader_has_work = False
         self._has_services = False
+        self._closing = ExitStack()
         try:
             self._start(config)
         except AnybatchError as error:
@@ -106,6 +107,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
             give_up_after=None if timeout == _USUAL_POLLING_TIMEOUT else timeout,
         )
         self._session = Session(self._engine, self._planner)
+        self._closing.enter_context(job_store.always_fresh())
         if config.jobStore:
             self._session.take_over()
 
@@ -176,7 +178,10 @@ class AnybatchBatchSystem(BatchSystemSupport):
         known = [job.jobName, str(self.config.jobStore), str(job.jobStoreID)]
         program, found, contexts = command.partition(f" {' '.join(known)}")
         if found and program.endswith("_toil_worker"):
-            return Command([*contexts.split(), "--", *known], worker.__name__, environment, warn=_KNOWS_TIME_LIMITS)
+            run = Command([*contexts.split(), "--", *known], worker.__name__, environment, warn=_KNOWS_TIME_LIMITS)
+            # An earlier run may have had a store of the same name.
+            run.paths = [known[1].removeprefix("file:")] if known[1].startswith("file:") else []
+            return run
         return Command(["/bin/sh", "-c", command], environment=environment)
 
     def _report(self, id: int, issued: _Issued, outcome: Outcome, message: str) -> None:
@@ -201,7 +206,13 @@ class AnybatchBatchSystem(BatchSystemSupport):
                 issued.session.kill(issued.number)
         # The leader issues them again at once, so they must be dead by then.
         for issued in doomed:
-            issued.ended.wait()
+            for seconds in count(1):
+                if issued.ended.wait(1):
+                    break
+                if failure := issued.session and issued.session.failure:
+                    raise SystemExit(f"anybatch: {failure}")
+                if seconds % 600 == 60:
+                    _log(logging.WARNING, "Still waiting for a job that Toil has killed to be certainly dead.")
 
     def getIssuedBatchJobIDs(self) -> list[int]:
         return list(self._issued)
@@ -235,7 +246,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
                 return update
 
     def shutdown(self) -> None:
-        with ExitStack() as steps:
+        with self._closing as steps:
             steps.callback(self.workerCleanup, self.workerCleanupInfo)
             if self._leader_jobs:
                 steps.callback(self._leader_jobs.close)
@@ -246,11 +257,11 @@ def _log(level: int, text: str) -> None:
     logger.log(level, "anybatch: %s", text)
 
 
-def _home_of_run_files(job_store: str | None) -> Path:
+def _home_of_run_files(locator: str | None) -> Path:
     """Beside a file job store, unless that is in this machine's own temporary directory, as CWL's default is."""
     here, temporary = Path.cwd(), Path(tempfile.gettempdir())
-    if not job_store or not job_store.startswith("file:"):
+    if not locator or not locator.startswith("file:"):
         return here
-    beside = Path(job_store.removeprefix("file:")).absolute().parent
+    beside = Path(locator.removeprefix("file:")).absolute().parent
     private = beside == temporary or (beside.is_relative_to(temporary) and not here.is_relative_to(temporary))
     return here if private else beside

@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from anybatch.engines.patching import wrapped
+from anybatch.engines.toil import job_store
 
 _LANGUAGE_VARIABLE = "ANYBATCH_TOIL_MODULES"
 _LANGUAGE_MODULES = {
@@ -43,7 +44,7 @@ def main() -> None:
     _choose_work_directory()
     # The worker would lay a copy of the leader's environment over this one. The job has all of that already, and
     # the copy would undo --setEnv and the set-up snippet, and bring in the variables of the leader's own allocation.
-    with wrapped(toil.worker, "safeUnpickleFromStream", lambda original, stream: {}):
+    with wrapped(toil.worker, "safeUnpickleFromStream", lambda original, stream: {}), job_store.always_fresh():
         toil.worker.main(sys.argv)
 
 

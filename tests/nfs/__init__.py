@@ -1,0 +1,1 @@
+"""Tests on real NFS and real control groups, in a guest kernel."""
