@@ -142,6 +142,7 @@ serve() {
   hostname localhost
   rm -f /etc/hosts /etc/resolv.conf
   echo 127.0.0.1 localhost >/etc/hosts
+  touch /etc/resolv.conf
   ip link set lo up
   # getaddrinfo gives no IPv4 answers until there is an address besides 127.0.0.1.
   ip address add 127.0.0.2/8 dev lo
