@@ -1,5 +1,6 @@
 """Registers `--executor anybatch`. Snakemake imports this at every start, so the work is elsewhere."""
 
+import os
 from dataclasses import field, make_dataclass
 from typing import Any
 
@@ -7,6 +8,12 @@ from snakemake_interface_executor_plugins.executors.base import AbstractExecutor
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
 
 from anybatch.settings import declared
+
+# Snakemake's command imports its plugins before it obeys --directory.
+try:
+    LAUNCHED_IN = os.getcwd()
+except FileNotFoundError:
+    LAUNCHED_IN = ""
 
 common_settings = CommonSettings(
     non_local_exec=True,
@@ -32,4 +39,4 @@ class Executor(AbstractExecutor):
     def __new__(cls, *arguments: Any) -> Any:
         from anybatch.engines.snakemake.executor import AnybatchExecutor
 
-        return AnybatchExecutor(*arguments)
+        return AnybatchExecutor(*arguments, launched_in=LAUNCHED_IN)

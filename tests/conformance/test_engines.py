@@ -12,7 +12,7 @@ ODD_TEXT = "a b,'c' \"d\" $(touch executed) %j é\nsecond line"
 
 @pytest.fixture
 def environment(cluster):
-    return {**cluster.environment, "ODD_TEXT": ODD_TEXT, "ID_VARIABLE": cluster.open().id_variable}
+    return {**cluster.environment, "ODD_TEXT": ODD_TEXT, "ID_VARIABLE": cluster.open().names.id[0]}
 
 
 def assert_all_ran_in_allocations(directory):

@@ -31,7 +31,7 @@ def test_the_scheduler_is_detected_and_its_site_discovered(cluster):
 def test_a_job_runs_once_and_is_followed_to_its_end(cluster, jobs, tmp_path):
     scheduler = jobs.scheduler
     submission = jobs.submission(
-        f'echo "${scheduler.id_variable} ${{{scheduler.index_variable}:-0}}" >>seen; {UNTIL_RELEASED}'
+        f'echo "${scheduler.names.id[0]} ${{{scheduler.names.index}:-0}}" >>seen; {UNTIL_RELEASED}'
     )
     assert scheduler.find(submission) == []
     ids = jobs.send(submission)
@@ -50,7 +50,7 @@ def test_an_array_is_one_call_and_each_element_has_its_own_ending(cluster, jobs)
     scheduler = jobs.scheduler
     if scheduler.site.array_limit < 3:
         pytest.skip("this site allows no arrays")
-    index = f"${scheduler.index_variable}"
+    index = f"${scheduler.names.index}"
     submission = jobs.submission(f"echo {index} >>element{index}; sleep 1; exit $(({index} - 1))", 3)
     ids = jobs.send(submission)
     assert scheduler.commands.calls[cluster.submit_program] == 1

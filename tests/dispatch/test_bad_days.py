@@ -30,7 +30,7 @@ def trust_an_unclear_submission_to_have_failed(supply, attempt, error):
     [
         (Ended, "succeeded", property(lambda ended: ended.exit_code == 0), "a false success"),
         (watch, "SILENCE_SECONDS", 0, "two live copies|still runs"),
-        (Simulation, "revoke", lambda sim, ticket: True, "two live copies|ran again|still runs|a stray job"),
+        (Simulation, "revoke", lambda sim, ticket: True, "two live copies|ran again|still runs|a stray job|a lost"),
         (Watch, "settle", lambda self: None, "a hang"),
         (Dispatcher, "close", close_without_cancelling, "a stray"),
         (Supply, "_not_granted", trust_an_unclear_submission_to_have_failed, "a stray|a hang"),

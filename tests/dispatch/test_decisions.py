@@ -110,6 +110,21 @@ def test_a_job_is_not_trusted_to_an_allocation_that_it_is_unlikely_to_fit():
     assert [task.runs for task in tasks] == [1] * 6
 
 
+@pytest.mark.parametrize(("samples", "runs"), [(1, 1), (2, 1), (3, 2)])
+def test_only_several_short_runs_let_a_job_start_late_and_then_only_once(samples, runs):
+    shape = replace(SMALL, walltime=600)
+    sim, short = Simulation(), [Task("step", 70 / samples, shape) for _ in range(samples)]
+    long = [Task("step", 590, shape), Task("filler", 100, shape), Task("step", 590, shape)]
+    sim.run(chain(short + long))
+    assert [task.runs for task in long] == [runs, 1, 1]
+
+
+def test_a_job_that_had_all_its_time_in_a_used_allocation_is_not_run_twice():
+    sim, tasks = Simulation(), [Task("first", 2), Task("slow", 5000)]
+    sim.run(chain(tasks))
+    assert (tasks[1].runs, len(sim.runners), causes(tasks[1:])) == (1, 1, [Cause.TIME_LIMIT])
+
+
 def test_a_job_over_its_own_time_fails_though_it_exits_zero():
     sim, task = Simulation(), Task("slow", 5000, traps_signals=True)
     sim.run([task])

@@ -215,7 +215,7 @@ def test_f15_the_leader_is_itself_a_job(slurm, tmp_path, engine):
 
 @pytest.mark.schedulers("lsf", "pbs", "torque")
 def test_f15_on_the_other_schedulers(cluster, tmp_path):
-    variable = cluster.open().id_variable
+    variable = cluster.open().names.id[0]
     Path("Snakefile").write_text(f'rule inner:\n    output: "inner"\n    shell: "echo ${variable} >{{output}}"\n')
     with leading(tmp_path, cluster.environment) as leader:
         outer = leader.run(f"echo ${variable} >outer; {PROGRAMS}/snakemake --executor anybatch --jobs 1")

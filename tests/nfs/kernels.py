@@ -4,6 +4,7 @@
 """
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,16 @@ class Boot:
 
 
 def user_mode_linux(directory: Path) -> Boot:
-    command = ["env", "TMPDIR=/dev/shm", *CONTAINED, "timeout", "-s", "KILL", "3h", "linux.uml", f"mem={MEMORY}"]
+    # It holds a descriptor for each of the host's files that it has cached.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    command = [
+        "prlimit",
+        f"--nofile={most_files}",
+        "env",
+        "TMPDIR=/dev/shm",
+        *CONTAINED,
+    ]
+    command += ["timeout", "-s", "KILL", "3h", "linux.uml", f"mem={MEMORY}"]
     command += ["root=/dev/root", "rootfstype=hostfs", "ro", "con=null", "ssl=null", "con0=null,fd:1"]
     command += [f"uml_dir={directory}", f"init={directory}/init", "--", "boot", str(directory)]
     return Boot(command, "/usr/lib/uml/modules", ["-t", "hostfs", "none", "-o", str(directory)])

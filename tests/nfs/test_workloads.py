@@ -18,7 +18,11 @@ install --directory --owner user /nfs/user
 for path in {" ".join(map(str, Path(sys.executable).resolve().parents))}; do chmod o+rx $path; done
 chmod o+x /run/guest /run/guest/n?
 {Path(sys.executable).resolve()} -m venv --without-pip /nfs/venv
-cp -a {sys.prefix}/lib /nfs/venv
+for package in {sys.prefix}/lib/*/site-packages/*; do
+  cp -a $package /nfs/venv/lib/*/site-packages
+  # The guest's kernel can cache only so many of the host's files.
+  (( ++count % 40 )) || echo 2 >/proc/sys/vm/drop_caches
+done
 rm /nfs/venv/lib/*/site-packages/*anybatch*.pth
 cp -a {PROJECT}/src/* /nfs/venv/lib/*/site-packages
 for program in snakemake toil-cwl-runner toil-wdl-runner _toil_worker; do

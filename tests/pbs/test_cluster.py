@@ -27,7 +27,7 @@ def jobs(cluster, tmp_path):
 @both
 def test_without_history_the_output_names_the_limit_and_nothing_is_a_success(cluster, jobs):
     cluster.configure(history=False)
-    index = f"${jobs.scheduler.index_variable}"
+    index = f"${jobs.scheduler.names.index}"
     script = f"case {index} in 1) {HOG};; 2) sleep 60;; 3) exit 3;; esac"
     statuses = jobs.endings(jobs.submit(script, 4, memory=100 << 20, walltime=cluster.shortest_time_limit))
     assert [status.cause for status in statuses] == [Cause.OUT_OF_MEMORY, Cause.TIME_LIMIT, None, None]

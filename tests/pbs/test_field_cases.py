@@ -179,7 +179,7 @@ def test_cancelling_stops_at_an_outage():
 @both
 def test_a_leader_that_is_itself_a_job_passes_on_only_the_clients_settings(kind):
     kept = {"PBS_CONF_FILE": "/c", "PBS_DEFAULT": "head", "PBS_ACCOUNT": "a", "PBS_SERVER": "head"}
-    own = dict.fromkeys(["PBS_JOBID", "PBS_NODEFILE", "PBS_O_WORKDIR", "NCPUS", kind.index_variable], "1")
+    own = dict.fromkeys(["PBS_JOBID", "PBS_NODEFILE", "PBS_O_WORKDIR", "NCPUS", kind.names.index], "1")
     assert scripted(kind, environment=kept | own).commands.environment == kept
 
 

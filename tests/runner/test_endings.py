@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch import world
+from anybatch.dispatch import state, watch, world
 from anybatch.dispatch.session import Handover
 from anybatch.dispatch.world import Command
 from anybatch.model.cause import Cause
@@ -122,8 +122,9 @@ def test_a_request_too_small_for_the_engine_is_raised(leader):
 
 
 def test_the_warning_before_a_time_limit_reaches_the_job(leader, monkeypatch):
-    assert [world.warning_time(seconds) for seconds in (3, 300, 3600)] == [54, 270, 3570]
-    monkeypatch.setattr(world, "warning_time", lambda walltime: 2)
+    assert [state.warning_time(seconds) for seconds in (3, 300, 3600)] == [54, 270, 3570]
+    for module in (world, watch):
+        monkeypatch.setattr(module, "warning_time", lambda walltime: 2)
     script = "trap 'echo warned; kill $!; exit 0' USR2; sleep 1000 & wait"
     result = leader.run(Command(["bash", "-c", script], warn=True), walltime="1h")
     assert (result.outcome.cause, result.text) == (Cause.TIME_LIMIT, "warned\n")

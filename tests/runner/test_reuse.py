@@ -13,10 +13,11 @@ import atexit, json, os, random, signal, sys, tempfile, threading, time
 import numpy
 import helper
 
+OWN = ("ANYBATCH_LOCAL", "ANYBATCH_ID", "TMPDIR", "PATH")
 unflushed = open(f"unflushed-{warm}", "w")
 unflushed.write("kept")
 atexit.register(print, "at exit")
-environment = {name: value for name, value in os.environ.items() if not name.startswith(("ANYBATCH_LOCAL", "TMPDIR"))}
+environment = {name: value for name, value in os.environ.items() if not name.startswith(OWN)}
 print(json.dumps({
     "warm": warm,
     "draws": [random.random(), numpy.random.random()],

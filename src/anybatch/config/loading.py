@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from string import Template
@@ -18,8 +18,10 @@ from anybatch.settings import Settings, declared
 SITE_FILE = "/etc/anybatch/anybatch.yaml"
 
 
-def load_profile(given: Mapping[str, object], environment: Mapping[str, str], directory: Path) -> Profile:
-    """`given` holds flags by setting name, with `None` for unset. `directory` is the project's."""
+def load_profile(
+    given: Mapping[str, object], environment: Mapping[str, str], directory: Path, others: Sequence[Path] = ()
+) -> Profile:
+    """`given` holds flags by setting name, with `None` for unset. The other two are the project's places."""
     names = declared()
     for name in given.keys() - names:
         raise ConfigError(f"The flags: {unknown_key(name, names, {})}")
@@ -32,7 +34,7 @@ def load_profile(given: Mapping[str, object], environment: Mapping[str, str], di
 
     profile = Profile()
     sources: list[dict[str, Any]] = []
-    for path in _files(flags.get("config") or variables.get("config", ""), environment, directory):
+    for path in _files(flags.get("config") or variables.get("config", ""), environment, [*others, directory]):
         profile, settings = add_file(profile, path)
         sources.append(settings)
     sources += [variables, flags]
@@ -44,18 +46,23 @@ def load_profile(given: Mapping[str, object], environment: Mapping[str, str], di
     return replace(profile, settings=Settings(**values))
 
 
-def _files(named: str, environment: Mapping[str, str], directory: Path) -> list[Path]:
-    files = [_path(name, environment, directory) for name in named.removeprefix("+").split(os.pathsep) if name]
-    return files if files and not named.startswith("+") else [*_usual_files(environment, directory), *files]
+def _files(named: str, environment: Mapping[str, str], directories: list[Path]) -> list[Path]:
+    def located(name: str) -> Path:
+        paths = [_path(name, environment, directory) for directory in reversed(directories)]
+        return next(filter(os.path.exists, paths), paths[0])
+
+    files = [located(name) for name in named.removeprefix("+").split(os.pathsep) if name]
+    return files if files and not named.startswith("+") else [*_usual_files(environment, directories), *files]
 
 
-def _usual_files(environment: Mapping[str, str], directory: Path) -> list[Path]:
+def _usual_files(environment: Mapping[str, str], directories: list[Path]) -> list[Path]:
+    directory = directories[-1]
     site = environment.get("ANYBATCH_SITE_CONFIG")
     user = environment.get("XDG_CONFIG_HOME") or ("~/.config" if "HOME" in environment else None)
     usual = [
         *([] if site else [Path(SITE_FILE)]),
         *([_path(user, environment, directory) / "anybatch" / "anybatch.yaml"] if user else []),
-        directory / "anybatch.yaml",
+        *{os.path.realpath(each): each / "anybatch.yaml" for each in directories}.values(),
     ]
     found = [file for path in usual for file in (path.with_suffix(".yml"), path) if os.path.exists(file)]
     return [_path(site, environment, directory), *found] if site else found

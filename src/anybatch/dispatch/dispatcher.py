@@ -27,6 +27,8 @@ class Limits:
     most_allocations: int | None = None
     linger: float = 0
     """Keep a runner with nothing to do for this long, rather than for a moment."""
+    elements_have_ids: bool = True
+    """If not, a job that needs a real id of its own cannot be part of an array."""
 
 
 class Dispatcher:
@@ -35,7 +37,9 @@ class Dispatcher:
         self.ledger = ledger = Ledger(world)
         self.line = line = Line(world)
         self._runners = Runners(ledger, limits.linger)
-        self._supply = Supply(ledger, line, Allowance(limits.most_allocations), limits.array_limit)
+        self._supply = Supply(
+            ledger, line, Allowance(limits.most_allocations), limits.array_limit, limits.elements_have_ids
+        )
         self._watch = Watch(ledger, line, self._runners, limits.poll_interval)
         self._unplaced: dict[Job, None] = {}
         self._gathering: tuple[float, float] | None = None

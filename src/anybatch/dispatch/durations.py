@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_RUNS_TO_TRUST = 3
+
 
 @dataclass(slots=True)
 class Seen:
@@ -9,6 +11,8 @@ class Seen:
     mean: float = 0.0
     """Of about the last ten."""
     longest: float = 0.0
+    trusted: bool = True
+    """False once a job of this name was cut short in an allocation that it was expected to fit."""
 
 
 class Durations(dict[str, Seen]):
@@ -22,9 +26,15 @@ class Durations(dict[str, Seen]):
         """A name not seen to finish may take any time."""
         return seen.mean if (seen := self.get(name)) else float("inf")
 
-    def likely_fits(self, name: str, limit: float, used: float) -> bool:
-        """Whether a job should be trusted to an allocation with this much of its time limit gone."""
-        if used <= min(limit / 10, 600):
+    def likely_fits(self, name: str, declared: float, left: float) -> bool:
+        """Whether a job should be trusted to a used allocation, which has `left` seconds."""
+        if left >= declared - min(declared / 10, 600):
             return True
         seen = self.get(name)
-        return seen is not None and used + 2 * seen.longest + min(60, limit / 4) <= limit
+        if seen is None or seen.count < _RUNS_TO_TRUST or not seen.trusted:
+            return False
+        return 2 * seen.longest + min(60, declared / 4) <= left
+
+    def distrust(self, name: str) -> None:
+        if seen := self.get(name):
+            seen.trusted = False

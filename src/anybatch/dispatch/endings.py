@@ -9,7 +9,10 @@ from anybatch.dispatch.verdict import judge
 from anybatch.model.cause import Cause
 
 MOST_LOSSES = 3
-_LATE_SECONDS = 15
+# What a warm start and the runner can hold of an allocation's memory, and the limits beside which that counts.
+_OUR_MEMORY = 64 * 2**20
+_SMALL_MEMORY = 2 * 2**30
+_WARM_SECONDS = 60
 _MOST_FAILED_STARTS = 4
 # Where jobs have run before, the fault is more likely a node's than the set-up's.
 _MOST_FAILED_RESTARTS = 8
@@ -20,8 +23,7 @@ def conclude(ledger: Ledger, allocation: Allocation) -> None:
     job = allocation.job
     assert job is not None
     outcome = judge(allocation)
-    used = allocation.jobs_done > 0 or (allocation.spent > _LATE_SECONDS and job.losses < MOST_LOSSES)
-    warm = allocation.alive.warm
+    late = allocation.job_came_late and (allocation.jobs_done > 0 or job.losses < MOST_LOSSES)
     allocation.job = allocation.ended = None
     allocation.jobs_done += 1
     if outcome.succeeded and outcome.ended:
@@ -29,32 +31,42 @@ def conclude(ledger: Ledger, allocation: Allocation) -> None:
         ledger.finish(job, outcome)
     elif job.killed:
         ledger.finish(job, replace(outcome, cause=Cause.CANCELLED, detail="by the workflow"))
-    elif not job.inherited and (why := _free_run(job, outcome, allocation, used=used, warm=warm)):
+    elif not job.inherited and (why := _free_run(ledger, job, outcome, allocation, late=late)):
         ledger.run_again(job, outcome, why)
     else:
         ledger.finish(job, outcome)
-    if outcome.cause in (Cause.NODE_LOST, Cause.NEVER_STARTED) and not job.killed:
+    if outcome.cause in (Cause.NODE_LOST, Cause.NEVER_STARTED) and not job.killed and not _needs_real_id(outcome):
         ledger.strike(_host(allocation))
 
 
-def _free_run(job: Job, outcome: Outcome, allocation: Allocation, *, used: bool, warm: bool) -> str | None:
+def _free_run(ledger: Ledger, job: Job, outcome: Outcome, allocation: Allocation, *, late: bool) -> str | None:
     """If the failure was not the job's own, prepare it to run again and say why."""
     where = f"allocation {allocation.id} on {_host(allocation)}"
+    seconds = outcome.ended.seconds if outcome.ended else allocation.heard - job.started
+    if _needs_real_id(outcome) and not job.shape.real_id:
+        ledger.give_real_ids(job.name)
+        return "it needs the scheduler's own job id, so each job of that name now gets an allocation to itself"
     if outcome.cause in (Cause.NODE_LOST, Cause.PREEMPTED, Cause.NEVER_STARTED) and job.losses < MOST_LOSSES:
         job.losses += 1
         return f"{outcome.cause} ({where}{': ' if outcome.detail else ''}{outcome.detail})"
-    if outcome.cause is Cause.TIME_LIMIT and used:
-        seconds = outcome.ended.seconds if outcome.ended else allocation.heard - job.started
-        if seconds < (job.shape.walltime or float("inf")):
-            job.losses += not job.shape.reuse
-            job.shape = replace(job.shape, reuse=False)
-            return f"{where} had used some of its time before the job started"
-    if outcome.cause is Cause.OUT_OF_MEMORY and warm:
-        peak = (outcome.ended or allocation.alive).peak_memory or 0
-        if peak <= (job.shape.memory or float("inf")):
-            job.cold = True
+    if outcome.cause is Cause.TIME_LIMIT and late and seconds < (job.shape.walltime or float("inf")):
+        ledger.durations.distrust(job.name)
+        job.losses += not job.shape.reuse
+        job.shape = replace(job.shape, reuse=False)
+        return f"{where} had used some of its time before the job started"
+    if outcome.cause is Cause.OUT_OF_MEMORY and allocation.warm:
+        peak, limit = (outcome.ended or allocation.alive).peak_memory or 0, job.shape.memory or float("inf")
+        if peak <= limit + _OUR_MEMORY and (seconds <= _WARM_SECONDS or limit <= _SMALL_MEMORY):
+            job.cold, job.shape = True, replace(job.shape, reuse=False)
             return f"it ran out of memory while the preloaded engine held some, in {where}"
     return None
+
+
+def _needs_real_id(outcome: Outcome) -> bool:
+    return bool(outcome.ended and outcome.ended.needs_real_id) and outcome.cause in (
+        Cause.EXIT_CODE,
+        Cause.NEVER_STARTED,
+    )
 
 
 def never_worked(ledger: Ledger, allocation: Allocation) -> None:

@@ -41,6 +41,7 @@ class Ledger:
         self._families: dict[Shape, list[Pool]] = {}
         self._serving: dict[Shape, list[Pool]] = {}
         self._tickets = count(1)
+        self._real_ids: set[str] = set()
 
     def pool_for(self, shape: Shape) -> Pool | None:
         """The best of the existing pools that may run a job of this shape."""
@@ -76,9 +77,19 @@ class Ledger:
         if job.killed:
             self.finish(job, Outcome(Cause.CANCELLED, "by the workflow"))
             return
+        if job.name in self._real_ids:
+            job.shape = job.shape.with_real_id()
         pool = self.pool_for(job.shape) or self.open_pool(job.shape)
         pool.add(job, first=first)
         self.changed[pool] = None
+
+    def give_real_ids(self, name: str) -> None:
+        """From now on, to every job of this name."""
+        self._real_ids.add(name)
+        for pool in [pool for pool in self.pools if not pool.shape.real_id]:
+            for job in list(pool.waiting.get(name, ())):
+                pool.remove(job)
+                self.enqueue(job)
 
     def offer(self, job: Job, runner: Allocation) -> None:
         runner.pool.remove(job)

@@ -140,9 +140,18 @@ def abandoned_runs(base: str, engine: str, scheduler: str, workflow: str) -> Ite
     for run in RunDir.all(base):
         if _is_unfinished(run):
             match lines.first(run.record, record.Entry):
-                case record.RunStarted() as start if (start.engine, start.workflow) == (engine, workflow):
+                case record.RunStarted() as start if (start.engine, _resolved(start.workflow)) == (
+                    engine,
+                    _resolved(workflow),
+                ):
                     if start.scheduler == scheduler and heartbeat.leader_is_dead(run) and _is_unfinished(run):
                         yield run
+
+
+def _resolved(workflow: str) -> list[str]:
+    """Its paths, whichever links lead to them."""
+    parts = workflow.removeprefix("file:").split(" in ")
+    return [os.path.realpath(part) if os.path.isabs(part) else part for part in parts]
 
 
 def _is_unfinished(run: RunDir) -> bool:

@@ -55,7 +55,7 @@ class Runners:
             match report:
                 case Took():
                     self._took(runner, report.ticket)
-                    runner.alive, runner.spent = Alive(warm=report.warm), report.age
+                    runner.alive, runner.spent, runner.warm = Alive(warm=report.warm), report.age, report.warm
                 case Ended():
                     self._took(runner, report.ticket)
                     self._ended(runner, report)
@@ -117,7 +117,8 @@ class Runners:
         if alive.interrupted:
             self._ledger.withdraw(runner)
         # A scheduler that kills for memory gives the runner no chance to say so.
-        if alive.interrupted or (runner.alive.peak_memory or 0) <= limit < (alive.peak_memory or 0):
+        over_limit = (runner.alive.peak_memory or 0) <= limit < (alive.peak_memory or 0)
+        if alive.interrupted or over_limit or alive.near_limit:
             self._ledger.unsettled[runner.number] = runner
         runner.alive = alive
 
@@ -126,7 +127,7 @@ class Runners:
         if runner.job is None or runner.job.ticket != ended.ticket:
             return
         runner.ended, runner.changed = ended, self._world.now
-        if not ended.succeeded:
+        if ended.last or not ended.succeeded:
             ledger.withdraw(runner)
         if speaks_for_itself(ended):
             conclude(ledger, runner)
@@ -168,7 +169,11 @@ class Runners:
         if runner.jobs_done:
             used = max(runner.spent, self._world.now - (runner.started or 0))
             limit = runner.time_limit or _ASSUMED_TIME_LIMIT
-            names = [name for name in names if durations.likely_fits(name, limit, used)]
+            names = [
+                name
+                for name in names
+                if durations.likely_fits(name, pool.oldest(name).shape.walltime or limit, limit - used)
+            ]
         elif own := [name for name in names if f"{name}." in runner.name and name not in durations]:
             names = own
         return pool.oldest(max(names, key=durations.expected)) if names else None

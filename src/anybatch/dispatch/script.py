@@ -2,11 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import CANNOT_WRITE
+from anybatch.rundir.messages import CANNOT_WRITE, EXPORTED_VARIABLE
 from anybatch.schedulers.base import Scheduler
 
 _NO_RUN_DIRECTORY = 97
@@ -18,8 +17,9 @@ _BOOT_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBAS
 def batch_script(run: RunDir, scheduler: Scheduler, first: int = 1) -> str:
     """For the allocations numbered from `first`."""
     quote = shlex.quote
-    index = f"${{{scheduler.index_variable}:-0}}"
-    boot: Mapping[str, str] = {} if scheduler.passes_environment else scheduler.commands.environment
+    index = f"${{{scheduler.names.index}:-0}}"
+    boot = scheduler.commands.environment
+    carried = f'[ "${EXPORTED_VARIABLE}" = {quote(run.tag)} ]'
     above = shlex.join(map(str, reversed(Path(run.mail).parents)))
     lines = [
         "#!/bin/bash",
@@ -29,7 +29,11 @@ def batch_script(run: RunDir, scheduler: Scheduler, first: int = 1) -> str:
         f"[ -d {quote(run.mail)} ] || exit {_NO_RUN_DIRECTORY}",
         f'exec >>{quote(run.mail)}/"$1.out" 2>&1',
         f"[ -x {quote(sys.executable)} ] || exit {_NO_PYTHON}",
-        *(f"export {name}={quote(boot[name])}" for name in _BOOT_VARIABLES if name in boot),
+        *(
+            f'{carried} && [ -n "${name}" ] || export {name}={quote(boot[name])}'
+            for name in _BOOT_VARIABLES
+            if name in boot
+        ),
         f'exec {quote(sys.executable)} -P -m anybatch.runner {quote(run.path)} "$1"',
     ]
     return "\n".join(lines) + "\n"

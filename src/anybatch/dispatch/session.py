@@ -4,12 +4,13 @@ import atexit
 import logging
 import os
 import queue
+import random
 import signal
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Container, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
@@ -22,13 +23,16 @@ from anybatch.dispatch.state import Outcome
 from anybatch.dispatch.world import Command, Log, Work, last_lines
 from anybatch.errors import ConfigError
 from anybatch.model.cause import Cause
+from anybatch.model.shape import Shape
 from anybatch.planning import Plan, Planner
 from anybatch.report.summary import closing_lines
 from anybatch.rundir import lines, record
 from anybatch.rundir.layout import RunDir, log_name
-from anybatch.rundir.messages import Briefing
+from anybatch.rundir.messages import EXPORTED_VARIABLE, Briefing
 
 _LAST_MESSAGES_SECONDS = 10
+# Above the ids that schedulers give out, and small enough for a 32-bit seed.
+_ALIASES = (10**9, 2 * 10**9)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Engine:
     least_poll_interval: float = 0
     give_up_after: float | None = None
     linger: float = 0
+    directory: str | None = None
+    """Where the engine was launched, if it has changed its directory since."""
 
 
 @dataclass(slots=True)
@@ -62,6 +68,8 @@ class Handover:
     """Equal for a job and its retry."""
     title: str | None = None
     log: str | None = None
+    retell: Callable[[Plan], Command] | None = None
+    """The command for a plan that a retry has changed."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.label})" if self.label else self.name
@@ -83,7 +91,9 @@ class Session:
             scheduler.commands.environment["ANYBATCH_LAUNCHER"] = settings.launcher
         site = scheduler.site
         interval = max(settings.poll_interval, engine.least_poll_interval)
-        limits = Limits(interval, site.array_limit, engine.most_allocations, engine.linger)
+        limits = Limits(
+            interval, site.array_limit, engine.most_allocations, engine.linger, scheduler.names.elements_have_ids
+        )
         try:
             self.run = self._open_run()
             self._driver = Driver(self.run, scheduler, limits, self._log, self._abort, engine.give_up_after, engine.log)
@@ -103,15 +113,14 @@ class Session:
         engine, scheduler = self._engine, self._scheduler
         run = RunDir.create(self._base)
         directory = os.getcwd()
-        environment = None if scheduler.passes_environment else scheduler.commands.environment
-        Briefing(
-            directory,
-            _umask(),
-            self._settings.setup,
-            scheduler.id_variable,
-            environment,
-            scheduler.allocation_variables,
-        ).write(run.briefing)
+        environment = scheduler.commands.environment
+        environment[EXPORTED_VARIABLE] = run.tag
+        first_alias = random.SystemRandom().randrange(*_ALIASES)
+        start, tmpdir = engine.directory or directory, _own_tmpdir(environment, scheduler.names.id[0])
+        briefing = Briefing(
+            start, directory, _umask(), self._settings.setup, scheduler.names, environment, tmpdir, first_alias
+        )
+        briefing.write(run.briefing)
         where = (directory, os.uname().nodename, os.getpid(), engine.workflow)
         lines.append(
             run.record, [record.RunStarted(time.time(), record.FORMAT_VERSION, engine.name, scheduler.name, *where)]
@@ -129,7 +138,10 @@ class Session:
 
     def submit(self, handover: Handover) -> int:
         """Never waits. Returns the number by which `kill` and `running` know the job."""
-        number = next(self._numbers)
+        number, plan = next(self._numbers), self._growth.apply(handover.key, str(handover), handover.plan)
+        if handover.retell and plan != handover.plan:
+            handover.command = handover.retell(plan)
+        shape = self._isolated(plan.shape)
         for leftovers in self._leftovers:
             if adopted := leftovers.adopted.pop(handover.command.fingerprint or "", None):
                 self._engine.log(logging.INFO, f"Adopted {handover} from the earlier run.")
@@ -138,20 +150,26 @@ class Session:
                     if outcome.succeeded:
                         self._for_engine.put(partial(self._tell_end, handover, job, outcome))
                     else:
-                        self._driver.do(lambda: self._add(number, handover))
+                        self._driver.do(lambda: self._add(number, handover, shape))
 
                 leftovers.follow(adopted, partial(follow, adopted))
                 return number
-        self._driver.do(lambda: self._add(number, handover))
+        self._driver.do(lambda: self._add(number, handover, shape))
         return number
 
-    def _add(self, number: int, handover: Handover) -> None:
+    def _isolated(self, shape: Shape) -> Shape:
+        if shape.processes > 1:
+            # Its launcher must know the allocation, and what it leaves on other nodes cannot be seen.
+            return shape.with_real_id()
+        # A warning is timed from the allocation's start.
+        return replace(shape, reuse=False) if shape.extra and self._scheduler.warning_signal(shape) else shape
+
+    def _add(self, number: int, handover: Handover, shape: Shape) -> None:
         world, dispatcher = self._driver.world, self._driver.dispatcher
         if dispatcher.ledger.closing:
             return
-        shape = self._growth.apply(handover.key, str(handover), handover.plan).shape
         log = handover.log or log_name(number, handover.name, handover.label)
-        job = Work(number, handover.name, shape, handover.title, command=handover.command)
+        job = Work(number, handover.name, shape, handover.title, warns=handover.command.warn, command=handover.command)
         job.log, job.on_end = os.path.join(self.run.path, log), partial(self._ended, handover)
         kept = None if log == os.devnull else log
         world.note(record.JobQueued(world.now, number, handover.name, handover.label, world.shape_number(shape), kept))
@@ -254,6 +272,12 @@ def _end_politely_on(*numbers: int) -> list[int]:
     for number in taken:
         signal.signal(number, signal.default_int_handler)
     return taken
+
+
+def _own_tmpdir(environment: Mapping[str, str], id_variable: str) -> str | None:
+    """Not one that a scheduler made for the allocation that the leader runs in."""
+    tmpdir, id = environment.get("TMPDIR", "/tmp"), os.environ.get(id_variable, "").partition(".")[0]
+    return None if tmpdir in ("", "/tmp") or (id and id in tmpdir) else tmpdir
 
 
 def _umask() -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import ceil
 from typing import TYPE_CHECKING, Any, Protocol
 
 from anybatch.model.cause import Cause
@@ -12,6 +13,10 @@ from anybatch.schedulers.base import Scheduler, Status, Submission
 
 if TYPE_CHECKING:
     from anybatch.dispatch.pool import Pool
+
+# Schedulers enforce a limit no more exactly than this.
+_LATE_SECONDS = 15
+_WARNING_SECONDS = 30
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +35,8 @@ class Job:
     started: float = 0.0
     losses: int = 0
     cold: bool = False
+    warns: bool = False
+    """It is to get a signal shortly before its time limit."""
     killed: bool = False
     inherited: bool = False
     """From a leader that died: it can be followed, but not run again."""
@@ -55,6 +62,8 @@ class Allocation:
     jobs_done: int = 0
     spent: float = 0.0
     """How much of its time was gone when `job` started, by its runner's clock."""
+    warm: bool = False
+    """`job` was forked from an imported engine."""
     alive: Alive = field(default_factory=Alive)
     ended: Ended | None = None
     """The report on `job`, while the scheduler's verdict is awaited."""
@@ -68,6 +77,15 @@ class Allocation:
     final_at: float = 0.0
     time_limit: int | None = None
 
+    @property
+    def job_came_late(self) -> bool:
+        """Whether `job` started with less time left than it declared."""
+        assert self.job is not None
+        declared = self.job.shape.walltime or self.time_limit
+        if not (declared and self.time_limit):
+            return self.spent > _LATE_SECONDS
+        return declared - (max(self.time_limit, declared) - self.spent) > min(_LATE_SECONDS, declared / 10 + 2)
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -79,6 +97,12 @@ class Outcome:
     @property
     def succeeded(self) -> bool:
         return self.cause is Cause.SUCCESS
+
+
+def warning_time(limit: int) -> float:
+    """An allocation's age when its job is warned of the limit. Schedulers count in minutes."""
+    limit = ceil(limit / 60) * 60
+    return limit - min(_WARNING_SECONDS, limit / 10)
 
 
 class World(Protocol):

@@ -35,12 +35,15 @@ class _Attempt:
 
 
 class Supply:
-    def __init__(self, ledger: Ledger, line: Line, allowance: Allowance, array_limit: int) -> None:
+    def __init__(
+        self, ledger: Ledger, line: Line, allowance: Allowance, array_limit: int, elements_have_ids: bool
+    ) -> None:
         self._ledger = ledger
         self._world = ledger.world
         self._line = line
         self._allowance = allowance
         self._array_limit = max(1, array_limit)
+        self._elements_have_ids = elements_have_ids
         self._cancelled = float("-inf")
         self.unclear: list[_Attempt] = []
         self.crowded = False
@@ -66,6 +69,8 @@ class Supply:
             if (pool.pending or pool.runners) and now - pool.submitted < _BETWEEN_SUBMISSIONS:
                 continue
             if (wanted := shortfall(pool, ledger.durations, by_name, now)) > 0:
+                if pool.shape.real_id and not self._elements_have_ids:
+                    room = 1
                 self._send(pool, min(wanted, room))
                 if wanted > room:
                     pool.submitted -= _BETWEEN_SUBMISSIONS

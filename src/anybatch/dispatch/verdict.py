@@ -15,7 +15,9 @@ def speaks_for_itself(ended: Ended) -> bool:
     """Whether the scheduler could have nothing to add. A shell reports a child's death by signal as 128 and more."""
     if ended.out_of_memory or ended.warned or ended.error:
         return True
-    return not ended.interrupted and (ended.stopped or (ended.exit_code is not None and ended.exit_code < 128))
+    return not (ended.interrupted or ended.doubtful) and (
+        ended.stopped or (ended.exit_code is not None and ended.exit_code < 128)
+    )
 
 
 def judge(allocation: Allocation) -> Outcome:
@@ -31,7 +33,10 @@ def judge(allocation: Allocation) -> Outcome:
 def _cause(allocation: Allocation) -> tuple[Cause, str]:
     ended, final = allocation.ended, allocation.final
     if ended and ended.succeeded:
-        return Cause.SUCCESS, ""
+        if not ended.doubtful or (final and final.cause is Cause.SUCCESS):
+            return Cause.SUCCESS, ""
+        if not final or final.cause not in _SCHEDULERS_DOING:
+            return Cause.UNKNOWN, "it ended on a signal that may have been its warning or a cancel"
     if ended and ended.error:
         return Cause.NEVER_STARTED, ended.error
     if ended and ended.out_of_memory:

@@ -8,10 +8,10 @@ from anybatch.dispatch.endings import conclude, never_worked
 from anybatch.dispatch.ledger import Ledger
 from anybatch.dispatch.line import Line
 from anybatch.dispatch.runners import Runners
-from anybatch.dispatch.state import Allocation
+from anybatch.dispatch.state import Allocation, warning_time
 from anybatch.model.cause import Cause
 from anybatch.rundir import record
-from anybatch.rundir.messages import ALIVE_SECONDS, CANNOT_WRITE, CANNOT_WRITE_SUCCESS, Ended
+from anybatch.rundir.messages import ALIVE_SECONDS, CANNOT_WRITE, CANNOT_WRITE_SUCCESS, Ended, Warn
 from anybatch.schedulers.base import State, Status
 
 SILENCE_SECONDS = 4 * ALIVE_SECONDS
@@ -67,7 +67,7 @@ class Watch:
         if not any(pool.has_run for pool in ledger.pools):
             due = min(due, 2 * self._asked - self._began + _FIRST_QUERY_SECONDS)
         puzzles: set[object] = {
-            (number, each.alive.interrupted, bool(each.ended))
+            (number, each.alive.interrupted, each.alive.near_limit, bool(each.ended))
             for number, each in ledger.unsettled.items()
             if not each.final
         }
@@ -91,7 +91,7 @@ class Watch:
         ledger = self._ledger
         before = allocation.status
         allocation.status = status if status.host or not before else replace(status, host=before.host)
-        allocation.time_limit = status.time_limit or allocation.time_limit
+        self._follow_time_limit(allocation, status, before)
         allocation.misses = allocation.misses + 1 if status.state is State.GONE else 0
         waiting = status.state in (State.PENDING, State.HELD)
         if not waiting and (allocation.started is None or status.state in (State.ENDED, State.GONE)):
@@ -114,6 +114,19 @@ class Watch:
         elif status.state in (State.UNREACHABLE, State.SUSPENDED) and (not before or before.state != status.state):
             text = f"Allocation {allocation.id} is {status.state}. Its job may well carry on, and is waited for."
             self._world.say(logging.WARNING, text)
+
+    def _follow_time_limit(self, allocation: Allocation, status: Status, before: Status | None) -> None:
+        """The runner knows only the limit that was asked for."""
+        earlier, job = allocation.time_limit, allocation.job
+        lifted = status.state is State.RUNNING and before and before.time_limit and not status.time_limit
+        limit = allocation.time_limit = None if lifted else status.time_limit or earlier
+        if job and job.warns and (limit != earlier or allocation.alive.near_limit):
+            # A job that would run again for free may as well use its last seconds.
+            at = warning_time(limit) if limit and not allocation.job_came_late else None
+            self._world.tell(allocation.number, Warn(job.ticket, at))
+            allocation.alive = replace(allocation.alive, near_limit=False)
+            if not allocation.alive.interrupted and not allocation.ended and status.state is State.RUNNING:
+                self._ledger.unsettled.pop(allocation.number, None)
 
     def _end(self, allocation: Allocation, status: Status) -> None:
         ledger, pool = self._ledger, allocation.pool

@@ -11,11 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
-from math import ceil
 from typing import Any
 
 from anybatch.dispatch.script import batch_script
-from anybatch.dispatch.state import Allocation, Job, Outcome
+from anybatch.dispatch.state import Allocation, Job, Outcome, warning_time
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.rundir import lines, nfs, record
@@ -28,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 Log = Callable[[int, str], None]
 
-_WARNING_SECONDS = 30
 _QUIET_SECONDS = 60
 # Below this, the imported engine would take too much of the job's memory.
 _LEAST_MEMORY_FOR_WARM_START = 250 * 10**6
@@ -41,7 +39,7 @@ class Command:
     argv: list[str]
     module: str | None = None
     """If set, `argv` holds the arguments of `python -m module`, and the job may start warm."""
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str | None] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     fingerprint: str | None = None
     warn: bool = False
@@ -52,6 +50,8 @@ class Command:
     """Those that it, or a job before it, changes in place."""
     proves: bool = False
     """It tells its runner that it has really done its work."""
+    logs: list[str] = field(default_factory=list)
+    starts_tools: bool = False
 
     def refresh(self) -> None:
         nfs.refresh([*self.outputs, *self.paths], self.updated)
@@ -103,7 +103,7 @@ class RealWorld:
         if (number := self._shapes.get(shape)) is None:
             number = self._shapes[shape] = len(self._shapes) + 1
             # Extra arguments are free text, and may hold anything.
-            values = {key: value for key, value in shape_values(shape).items() if key != "extra"}
+            values = {key: value for key, value in shape_values(shape).items() if key not in ("extra", "real_id")}
             self.note(record.ShapeDefined(number, values))
         return number
 
@@ -138,12 +138,15 @@ class RealWorld:
             warm=settings.warm_start and granted.reuse and roomy and not job.cold,
             memory=granted.memory,
             scratch=shape.scratch.path if shape.scratch else None,
-            warn_at=warning_time(granted.walltime) if command.warn and granted.walltime else None,
+            warn_at=warning_time(allocation.time_limit) if job.warns and allocation.time_limit else None,
             outputs=command.outputs,
             fingerprint=command.fingerprint,
             paths=command.paths,
             updated=command.updated,
             proves=command.proves,
+            logs=command.logs,
+            starts_tools=command.starts_tools,
+            warning_signal=self.scheduler.warning_signal(shape) if shape.extra else None,
         )
         self.tell(allocation.number, offer)
 
@@ -203,7 +206,7 @@ class RealWorld:
             self.cancel_requested |= path == self.run.cancel_request
             with suppress(OSError):
                 os.unlink(path)
-        return [int(name) for name in names if name.isdigit()]
+        return sorted({int(number) for name in names if (number := name.partition(".")[0]).isdigit()})
 
     def reports(self, allocation: int, *, final: bool = False) -> list[Report]:
         known = self._readers.get(allocation)
@@ -234,12 +237,6 @@ class RealWorld:
         work.on_end(work, outcome)
 
 
-def warning_time(walltime: int) -> float:
-    # Schedulers count in minutes.
-    limit = ceil(walltime / 60) * 60
-    return limit - min(_WARNING_SECONDS, limit / 10)
-
-
 def shape_values(shape: Shape) -> dict[str, Any]:
     usual = asdict(Shape())
     return {key: value for key, value in asdict(shape).items() if value != usual[key]}
@@ -247,14 +244,11 @@ def shape_values(shape: Shape) -> dict[str, Any]:
 
 @lru_cache(4096)
 def _shape_text(shape: Shape) -> str:
-    return json.dumps({key: value for key, value in shape_values(shape).items() if key not in ("extra", "reuse")})
+    return json.dumps(
+        {key: value for key, value in shape_values(shape).items() if key not in ("extra", "reuse", "real_id")}
+    )
 
 
 def last_lines(path: str, count: int) -> str:
     nfs.refresh([path])
-    try:
-        with open(path, "rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
-            return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-count:])
-    except OSError:
-        return ""
+    return "\n".join(lines.tail(path).strip().splitlines()[-count:])

@@ -21,6 +21,8 @@ class Layer(NamedTuple):
     request: Request
     from_engine: bool = False
     """The engine may have filled it in, so the user need not hear when it goes unused."""
+    typed: bool = False
+    """The command line gives it for this very job, so it beats a file."""
 
 
 class Sourced(NamedTuple):

@@ -51,6 +51,8 @@ class Shape:
     """Names of generated options or resources to leave out."""
     reuse: bool = True
     """Whether the job may share an allocation with others, one after another."""
+    real_id: bool = False
+    """It goes by the scheduler's own id, never by an alias. See `with_real_id`."""
 
     @property
     def processes(self) -> int:
@@ -68,6 +70,9 @@ class Shape:
     def family(self) -> "Shape":
         """What jobs must have in common to share an allocation: all but the amounts that `serves` compares."""
         return replace(self, memory=None, walltime=None, scratch=self.scratch and replace(self.scratch, size=None))
+
+    def with_real_id(self) -> "Shape":
+        return replace(self, reuse=False, real_id=True)
 
     def serves(self, job: "Shape") -> bool:
         """Whether an allocation of this shape may run a job of the same family: never less, at most a quarter more."""

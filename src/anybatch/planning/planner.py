@@ -59,7 +59,8 @@ class Planner:
     def plan(self, name: str, layers: Sequence[Layer]) -> Plan:
         """`layers` are the job's own, highest first. Raises `RequestError`."""
         try:
-            plan = self._plan((*self.profile.layers_for(name), *layers))
+            stack = (*self.profile.layers_for(name), *layers)
+            plan = self._plan(tuple(sorted(stack, key=lambda layer: not layer.typed)))
         except RequestError as error:
             raise RequestError(f"{name}: {error}") from None
         for topic, notice in plan.notices:

@@ -89,7 +89,7 @@ class RunDir:
 
     @property
     def bells(self) -> str:
-        """An empty file for each runner with unread reports: the only directory that is listed during a run."""
+        """An entry for each runner with unread reports: the only directory that is listed during a run."""
         return f"{self.work}/bells"
 
     @property

@@ -61,6 +61,16 @@ class Reader(Generic[T]):
         return entries
 
 
+def tail(path: str) -> str:
+    """The last few thousand characters of any file."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def first(path: str, kinds: UnionType) -> object:
     try:
         return next(iter(Reader[object](path, kinds).read(most_bytes=16384)), None)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from anybatch.rundir import nfs
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import CANNOT_WRITE, CANNOT_WRITE_SUCCESS, Briefing, Left
+from anybatch.rundir.messages import CANNOT_WRITE, CANNOT_WRITE_SUCCESS, EXPORTED_VARIABLE, Briefing, Left
 from anybatch.runner import processes, signals
 from anybatch.runner.cgroup import own_cgroup
 from anybatch.runner.execution import Node
@@ -26,7 +26,7 @@ def main(path: str, allocation: str, stage: str = "") -> int:
     run = RunDir(path)
     briefing = Briefing.read(run.briefing)
     if stage != _SET_UP:
-        _set_up(briefing, [sys.executable, "-P", "-m", "anybatch.runner", path, allocation, _SET_UP])
+        _set_up(briefing, run.tag, [sys.executable, "-P", "-m", "anybatch.runner", path, allocation, _SET_UP])
     signals.block()
     post = Post.open(run, int(allocation))
     if post is None:
@@ -37,19 +37,32 @@ def main(path: str, allocation: str, stage: str = "") -> int:
         return _guard(runner, post)
     processes.adopt_orphans()
     processes.signal_on_parents_death(signal.SIGHUP)
-    node = Node(post, own_cgroup(os.environ.get(briefing.id_variable, "")), guard, signals.clock())
+    node = Node(post, briefing, own_cgroup(os.environ.get(briefing.names.id[0], "")), guard, signals.clock())
     return 0 if Runner(node).serve() else _JOB_FAILED
 
 
-def _set_up(briefing: Briefing, again: list[str]) -> None:
+def _set_up(briefing: Briefing, tag: str, again: list[str]) -> None:
     """Take on the leader's directory, mask and environment. The user's snippet needs a shell, which starts us again."""
     nfs.refresh([briefing.directory])
     os.chdir(briefing.directory)
     os.umask(briefing.umask)
-    if briefing.environment is not None:
-        own = re.compile(f"{briefing.allocation_variables}|TMPDIR|KRB5CCNAME")
-        kept = {name: value for name, value in os.environ.items() if own.fullmatch(name)}
-        os.environ.update(briefing.environment | kept)
+    names = briefing.names
+    # Where the scheduler has carried the environment, what the site changed on the way stands.
+    carried = os.environ.get(EXPORTED_VARIABLE) == tag
+    own = re.compile(".*" if carried else f"{names.allocation}|TMPDIR|KRB5CCNAME")
+    kept = {name: value for name, value in os.environ.items() if own.fullmatch(name)}
+    if not carried and kept.get("TMPDIR") == "/tmp":
+        # That is what Slurm gives a job that has none.
+        del kept["TMPDIR"]
+    if not carried:
+        # Python sets this for itself when it starts with no locale.
+        os.environ.pop("LC_CTYPE", None)
+    withheld = re.compile(f"{names.allocation}|XDG_RUNTIME_DIR" if carried else "")
+    os.environ.update(
+        {name: value for name, value in briefing.environment.items() if not withheld.fullmatch(name)} | kept
+    )
+    if names.export not in briefing.environment:
+        os.environ.pop(names.export, None)
     os.environ["PWD"] = briefing.directory
     if briefing.setup:
         # Through the environment, since other users can read a command line.

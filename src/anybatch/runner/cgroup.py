@@ -21,6 +21,10 @@ class Cgroup:
         figures = _figures(f"{self.path}/memory.stat")
         return sum(figures.get(key, 0) for key in self.usage_keys)
 
+    def shared_memory(self) -> int:
+        """Files in memory and shared segments, which outlive their processes."""
+        return _figures(f"{self.path}/memory.stat").get(self.usage_keys[1], 0)
+
     def kills(self) -> int:
         """A number that grows with each kill."""
         return _figures(f"{self.path}/memory.events").get("oom_kill", 0)

@@ -1,27 +1,38 @@
 """One job, from its start until none of its processes is left."""
 
-import glob
 import os
-import shutil
 import signal
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 
-from anybatch.rundir import nfs
-from anybatch.rundir.messages import ALIVE_SECONDS, PROOF_VARIABLE, Alive, Ended, Left, Offer, Order, Stop
-from anybatch.runner import processes, signals
+from anybatch.rundir import lines, nfs
+from anybatch.rundir.messages import (
+    ALIVE_SECONDS,
+    PROOF_VARIABLE,
+    SHARED_TMPDIR_VARIABLE,
+    Alive,
+    Briefing,
+    Ended,
+    Left,
+    Offer,
+    Order,
+    Stop,
+    Warn,
+)
+from anybatch.runner import processes, scratch, signals
 from anybatch.runner.cgroup import Cgroup
+from anybatch.runner.job_id import JobIds
 from anybatch.runner.post import Post, patiently
 from anybatch.runner.starter import Starter
+from anybatch.runner.stragglers import Stragglers
 
 CLEAN_UP_SECONDS = 20.0
 STRAGGLER_SECONDS = 1.0
 # Past either of these, the imported engine's memory is worth more than the next job's quick start.
 _WARM_SECONDS = 30.0
 _WARM_SHARE_OF_MEMORY = 0.8
+# More than this in shared memory after a job is that job's litter.
+_STRAY_BYTES = 2**20
 
 
 @dataclass
@@ -29,6 +40,7 @@ class Node:
     """What a runner keeps from one job to the next."""
 
     post: Post
+    briefing: Briefing
     cgroup: Cgroup | None
     guard: int
     born: float
@@ -36,35 +48,45 @@ class Node:
     unread: list[Order] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.ids = JobIds(self.briefing, dict(os.environ))
         self.own_memory = self.cgroup.memory() if self.cgroup else 0
+        self._shared_memory = self.cgroup.shared_memory() if self.cgroup else 0
 
     def kills(self) -> int:
         return self.cgroup.kills() if self.cgroup else 0
 
+    def is_clean(self) -> bool:
+        """Whether a further job would meet nothing of the last one's."""
+        littered = self.cgroup and self.cgroup.shared_memory() > self._shared_memory + _STRAY_BYTES
+        return self.ids.after_job() and not littered and not processes.descendants(self.starter.own_processes)
+
 
 class Execution:
-    def __init__(self, node: Node, offer: Offer) -> None:
+    def __init__(self, node: Node, offer: Offer, variables: dict[str, str | None]) -> None:
         self._node = node
         self._offer = offer
+        self._variables = variables
+        self._outputs = self._located(offer.outputs)
         self._started = signals.clock()
         self._ended = Ended(offer.ticket, 0.0, cpu_seconds=0.0, peak_memory=0)
         self._pid = 0
         self._forwarded: set[int] = set()
         self._kill_at = float("inf")
+        self._warn_at = offer.warn_at
+        self._asking = False
         self._read_at = self._reported_at = self._started
-        self._reported: tuple[object, ...] = (bool(node.starter.own_processes), None, False)
+        self._reported = Alive(bool(node.starter.own_processes))
 
     def run(self) -> Ended:
         offer, ended = self._offer, self._ended
         kills = self._node.kills()
-        temporary = None
+        private = None
         try:
-            nfs.refresh([*offer.outputs, *offer.paths], offer.updated)
-            temporary = _make_temporary(offer.scratch)
-            variables = {"TMPDIR": temporary} | ({PROOF_VARIABLE: f"{temporary}.ran"} if offer.proves else {})
+            nfs.refresh([*self._outputs, *self._located(offer.paths)], self._located(offer.updated))
+            private = scratch.make_private(offer.scratch)
             log = patiently(lambda: _open_log(offer.log))
             try:
-                self._pid = self._node.starter.start(offer, variables, log)
+                self._pid = self._node.starter.start(offer, self._variables | self._temporary(private), log)
             finally:
                 os.close(log)
         except (OSError, ValueError) as error:
@@ -73,37 +95,70 @@ class Execution:
             self._follow()
         ended.seconds = signals.clock() - self._started
         ended.out_of_memory = self._node.kills() > kills
-        if offer.proves and not _unlink(f"{temporary}.ran") and ended.exit_code == 0:
+        ran = not offer.proves or os.path.exists(f"{private}.ran")
+        scratch.remove(f"{private}.ran")
+        if ended.exit_code == 0 and not ran:
             ended.fault = "it ended without having run its rule"
         elif ended.exit_code == 0 and not ended.succeeded:
             # The engine took these for finished work, and its leader may not be there to learn better.
-            for path in offer.outputs:
-                _remove(path)
+            for path in self._outputs:
+                scratch.remove(path)
+        if alias := not ended.succeeded and self._node.ids.alias(offer.ticket):
+            ended.needs_real_id = any(alias in lines.tail(log) for log in (offer.log, *self._located(offer.logs)))
         if offer.scratch and not ended.succeeded:
-            ended.kept = temporary
-        elif temporary:
-            _remove(temporary)
+            ended.kept = private
+        elif private:
+            scratch.remove(private)
         return ended
+
+    def _located(self, paths: list[str]) -> list[str]:
+        briefing = self._node.briefing
+        return paths if briefing.workdir == briefing.directory else [os.path.join(briefing.workdir, p) for p in paths]
+
+    def _temporary(self, private: str) -> dict[str, str | None]:
+        """A TMPDIR that the user chose stays. In place of any other, the job gets a directory of its own inside it."""
+        offer, chosen = self._offer, self._node.briefing.tmpdir
+        variables: dict[str, str | None] = {PROOF_VARIABLE: f"{private}.ran"} if offer.proves else {}
+        usable = chosen and chosen == os.environ.get("TMPDIR") and os.path.isdir(chosen)
+        if own := offer.environment.get("TMPDIR") or (chosen if usable and not offer.scratch else None):
+            return variables | {"TMPDIR": own, SHARED_TMPDIR_VARIABLE: own}
+        return variables | {"TMPDIR": private, SHARED_TMPDIR_VARIABLE: os.path.dirname(private)}
 
     def _follow(self) -> None:
         ended = self._ended
-        look_at = self._started + 0.05
+        self._look_at = self._started + 0.05
         while ended.exit_code is None and ended.signal is None:
-            received = signals.take(signals.WATCHED, look_at - signals.clock())
-            if received == signal.SIGCHLD:
-                self._reap()
-                continue
-            if received:
-                self._pass_on(received)
-            now = signals.clock()
-            self._look(now)
-            look_at = now + min(1.0, max(0.05, (now - self._started) / 4))
+            self._wait()
         # The scheduler's signal may have reached the job a moment before it reached us.
         if received := signals.take(signals.ENDING, 0):
-            ended.interrupted = ended.interrupted or received
+            self._pass_on(received)
+        if ended.succeeded and self._processes():
+            self._let_stragglers_finish()
         grace = CLEAN_UP_SECONDS if ended.interrupted or ended.stopped or ended.warned else STRAGGLER_SECONDS
         stragglers = processes.end_descendants(grace, self._node.starter.own_processes)
         ended.cpu_seconds = round((ended.cpu_seconds or 0) + stragglers, 4)
+
+    def _let_stragglers_finish(self) -> None:
+        ended, now = self._ended, signals.clock()
+        stragglers = Stragglers([*self._outputs, *self._located(self._offer.updated)], now, now - self._started)
+        while ended.succeeded and (pids := self._processes()):
+            if not stragglers.at_work(pids, signals.clock()):
+                if stragglers.writing:
+                    ended.fault = f"a process that it left behind was still writing {stragglers.writing}, and was ended"
+                return
+            self._wait()
+
+    def _wait(self) -> None:
+        """Until a child ends, a signal comes, or it is time to look."""
+        received = signals.take(signals.WATCHED, self._look_at - signals.clock())
+        if received == signal.SIGCHLD:
+            self._reap()
+            return
+        if received:
+            self._pass_on(received)
+        now = signals.clock()
+        self._look(now)
+        self._look_at = now + min(1.0, max(0.05, (now - self._started) / 4))
 
     def _reap(self) -> None:
         ended = self._ended
@@ -122,11 +177,20 @@ class Execution:
             processes.end_descendants(0)
             self._node.post.report(Left("the runner's guard was killed"))
             raise SystemExit(1)
-        if number == signal.SIGUSR1:
-            processes.send([self._pid], number)
+        ended = self._ended
+        if number not in signals.ENDING:
+            self._tell_tools(number)
+        elif number == self._offer.warning_signal and not ended.doubtful:
+            ended.doubtful = True
+            self._tell_tools(number)
         else:
-            self._ended.interrupted = self._ended.interrupted or number
+            ended.interrupted = ended.interrupted or number
             self._signal_once(number)
+
+    def _tell_tools(self, number: int) -> None:
+        """Those that listen for it. It would kill the engine's worker, and the shells between that and the tool."""
+        pids = [pid for pid in self._processes() if pid != self._pid or not self._offer.starts_tools]
+        processes.send([pid for pid in pids if processes.listens(pid, number)], number)
 
     def _signal_once(self, number: int) -> None:
         """A second one would cut the job's clean-up short."""
@@ -148,54 +212,46 @@ class Execution:
             tight = offer.memory is not None and memory > _WARM_SHARE_OF_MEMORY * offer.memory
             if tight or age > _WARM_SECONDS:
                 node.starter.shed(for_good=tight)
-        if offer.warn_at is not None and now - node.born >= offer.warn_at and not ended.warned:
-            ended.warned = True
-            processes.send([self._pid], signal.SIGUSR2)
-        if now - self._read_at >= min(max(0.5, age / 4), 5):
+        if now - self._read_at >= (0.5 if self._asking else min(max(1, age / 2), 5)):
             self._read_at = now
             self._read_orders(now)
+        if self._warn_at is not None and now - node.born >= self._warn_at:
+            # The limit may have changed, and only the scheduler knows.
+            self._warn_at, self._asking = None, True
         if now >= self._kill_at:
             processes.send(self._processes(), signal.SIGKILL)
         self._report(now)
 
     def _read_orders(self, now: float) -> None:
+        node, ended = self._node, self._ended
         with suppress(OSError):
-            self._node.unread += self._node.post.try_orders()
-        if Stop(self._offer.ticket) in self._node.unread and not self._ended.stopped:
-            self._ended.stopped = True
+            node.unread += node.post.try_orders()
+        if Stop(self._offer.ticket) in node.unread and not ended.stopped:
+            ended.stopped = True
             self._kill_at = now + CLEAN_UP_SECONDS
             self._signal_once(signal.SIGTERM)
+        for order in [order for order in node.unread if isinstance(order, Warn)]:
+            node.unread.remove(order)
+            if order.ticket == self._offer.ticket and not ended.warned:
+                self._warn_at = order.at
+                if self._asking and order.at is not None and now - node.born >= order.at:
+                    self._warn_at, ended.warned = None, True
+                    processes.send([self._pid], signal.SIGUSR2)
+                self._asking = False
 
     def _report(self, now: float) -> None:
-        alive = Alive(bool(self._node.starter.own_processes), self._ended.peak_memory, self._ended.interrupted)
-        over_limit = (alive.peak_memory or 0) > (self._offer.memory or float("inf"))
-        news = (alive.warm, alive.interrupted, over_limit)
-        urgent = news[1:] != self._reported[1:]
-        if news != self._reported or now - self._reported_at >= ALIVE_SECONDS:
+        ended, before = self._ended, self._reported
+        alive = Alive(bool(self._node.starter.own_processes), ended.peak_memory, ended.interrupted, self._asking)
+        over_limit = (before.peak_memory or 0) <= (self._offer.memory or float("inf")) < (alive.peak_memory or 0)
+        urgent = over_limit or alive.interrupted != before.interrupted or alive.near_limit > before.near_limit
+        changed = (alive.warm, alive.near_limit) != (before.warm, before.near_limit)
+        if urgent or changed or now - self._reported_at >= ALIVE_SECONDS:
             with suppress(OSError):
                 self._node.post.try_report(alive, ring=urgent)
-                self._reported, self._reported_at = news, now
+                self._reported, self._reported_at = alive, now
 
     def _processes(self) -> list[int]:
         return processes.descendants(self._node.starter.own_processes)
-
-
-def _make_temporary(scratch: str | None) -> str:
-    if scratch:
-        scratch = os.path.expandvars(scratch)
-        if "$" in scratch:
-            raise ValueError(f"the scratch path {scratch} holds a variable that is not set on this node")
-        os.makedirs(scratch, exist_ok=True)
-    # A short name: the path of a Unix socket inside it may have only 107 bytes.
-    return tempfile.mkdtemp(prefix="ab", dir=scratch or _plain_temporary_directory())
-
-
-@cache
-def _plain_temporary_directory() -> str:
-    """PBS names an array element's TMPDIR with brackets, which cwltool and other tools then read as a pattern."""
-    usual = Path(tempfile.gettempdir())
-    plain = next(path for path in (usual, *usual.parents) if glob.escape(str(path)) == str(path))
-    return str(plain) if plain == usual or (plain.name and os.access(plain, os.W_OK)) else "/tmp"
 
 
 def _open_log(path: str) -> int:
@@ -205,20 +261,3 @@ def _open_log(path: str) -> int:
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return os.open(path, flags, 0o600)
-
-
-def _unlink(path: str) -> bool:
-    try:
-        os.unlink(path)
-    except OSError:
-        return False
-    return True
-
-
-def _remove(path: str) -> None:
-    try:
-        os.rmdir(path)
-    except NotADirectoryError:
-        _unlink(path)
-    except OSError:
-        shutil.rmtree(path, ignore_errors=True)

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from anybatch.rundir import heartbeat, nfs
 from anybatch.rundir.claims import claim
-from anybatch.rundir.messages import BACKLOG_SECONDS, CANNOT_WRITE_SUCCESS, Hello, Leave, Left, Offer, Took
-from anybatch.runner import processes, signals
+from anybatch.rundir.messages import BACKLOG_SECONDS, CANNOT_WRITE_SUCCESS, Ended, Hello, Leave, Left, Offer, Took
+from anybatch.runner import signals
 from anybatch.runner.execution import Execution, Node
 from anybatch.runner.post import CannotWrite, patiently
 
@@ -35,6 +35,7 @@ class Runner:
         while succeeded and (offer := self._next_offer()):
             succeeded = self._try(offer)
         self._node.starter.shed()
+        self._node.ids.close()
         with suppress(OSError):
             post.try_report(Left())
         return succeeded
@@ -42,11 +43,23 @@ class Runner:
     def _try(self, offer: Offer) -> bool:
         node = self._node
         warm = node.starter.prepare(offer)
+        variables: dict[str, str | None] | None = None
+        with suppress(OSError):
+            variables = node.ids.variables(offer.ticket)
+        # A new allocation can run it under the real id.
+        self._leaving |= variables is None and not self._fresh
         if self._must_leave(0) or not patiently(lambda: claim(node.post.run, offer.ticket, str(node.post.allocation))):
+            node.ids.after_job()
             return True
-        self._fresh = False
+        self._fresh, node.ids.used = False, True
         node.post.report(Took(offer.ticket, warm, round(signals.clock() - node.born, 3)))
-        ended = Execution(node, offer).run()
+        if variables is None:
+            error = "the site's directory for the allocation cannot be given another name"
+            ended = Ended(offer.ticket, 0.0, error=error, needs_real_id=True)
+        else:
+            ended = Execution(node, offer, variables).run()
+        ended.last = not node.is_clean() or ended.doubtful
+        self._leaving |= ended.last
         try:
             if ended.seconds > BACKLOG_SECONDS:
                 self._read()
@@ -56,9 +69,6 @@ class Runner:
             if ended.succeeded:
                 error.exit_code = CANNOT_WRITE_SUCCESS
             raise
-        if ended.seconds > BACKLOG_SECONDS and processes.descendants(node.starter.own_processes):
-            # What could not be killed must not meet the next job.
-            self._leaving = True
         return ended.succeeded
 
     def _next_offer(self) -> Offer | None:

@@ -74,7 +74,8 @@ class Post:
         if ring:
             # The leader also goes round all the files, so a bell only saves time.
             with suppress(OSError):
-                lines.create(self._bell)
+                # A link with a new name costs NFS one call, where a file costs four.
+                os.symlink("rung", f"{self._bell}.{os.urandom(4).hex()}")
 
     def ring_again(self) -> None:
         """For a runner that hears nothing. The first bell may have been missed, or the disk may be full."""

@@ -62,6 +62,14 @@ def resident_memory(pids: Iterable[int]) -> int:
     return pages * _PAGE
 
 
+def listens(pid: int, number: int) -> bool:
+    """Whether it has a handler for the signal, or blocks it to wait for it."""
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        masks = [int(line.split()[1], 16) for line in file if line.startswith((b"SigCgt:", b"SigBlk:"))]
+        return any(mask >> (number - 1) & 1 for mask in masks)
+    return False
+
+
 def send(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):

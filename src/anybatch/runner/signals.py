@@ -8,8 +8,9 @@ from functools import cache
 # What schedulers send at a limit or a cancel. They stay blocked, and are taken with `take`.
 ENDING = frozenset({signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU})
 CHILD = frozenset({signal.SIGCHLD})
-# Users send SIGUSR1 to their jobs, to ask for a checkpoint or a progress line.
-WATCHED = ENDING | CHILD | {signal.SIGUSR1}
+# Users have these sent to their jobs, to ask for a checkpoint or a progress line.
+_FOR_TOOLS = {signal.SIGUSR1, signal.SIGURG, signal.SIGALRM, signal.SIGQUIT, signal.SIGPWR, signal.SIGWINCH}
+WATCHED = ENDING | CHILD | _FOR_TOOLS | set(range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
 _RESUMED = frozenset({signal.SIGCONT})
 # No wait of the runner's is longer, so a longer gap before a SIGCONT was a suspension.
 _LONGEST_WAIT = 2.0

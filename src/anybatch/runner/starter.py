@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from anybatch.rundir.messages import Offer
 from anybatch.runner import processes, signals
 
 # These describe one job, and no engine reads them while it is imported.
-_LATE_VARIABLES = ("ANYBATCH_SHAPE",)
+_LATE_VARIABLES = ("ANYBATCH_SHAPE", "ANYBATCH_TOLD")
 
 
 @dataclass
@@ -41,16 +42,14 @@ class Starter:
         if self._zygote and not (offer.warm and self._zygote.key == key):
             self.shed()
         if offer.module and offer.warm and not self._zygote and not self._stay_cold:
-            self._start_zygote(offer.module, key, {**self._environment, **early})
+            self._start_zygote(offer.module, key, _changed(self._environment, early))
         return self._zygote is not None
 
     def _start_zygote(self, module: str, key: object, environment: Mapping[str, str]) -> None:
         their_requests, requests = os.pipe()
         answers, their_answers = os.pipe()
-        for descriptor in (their_requests, their_answers):
-            os.set_inheritable(descriptor, True)
         argv = _python("anybatch.runner.zygote", [module, str(their_requests), str(their_answers)])
-        self._zygote = _Zygote(key, _spawn(argv, environment, []), requests, answers)
+        self._zygote = _Zygote(key, _spawn(argv, environment, None, (their_requests, their_answers)), requests, answers)
         os.close(their_requests)
         os.close(their_answers)
         while not select.select([answers], [], [], 0.2)[0] and not signal.sigpending() & signals.ENDING:
@@ -59,8 +58,11 @@ class Starter:
             # A cold start puts the reason into the job's own log.
             self.shed(for_good=True)
 
-    def start(self, offer: Offer, variables: Mapping[str, str], log: int) -> int:
+    def start(self, offer: Offer, variables: Mapping[str, str | None], log: int) -> int:
         added = {**offer.environment, **variables}
+        if "PATH" in variables and (own := offer.environment.get("PATH")):
+            # The runner's directory goes in front of the job's own.
+            added["PATH"] = f"{str(variables['PATH']).partition(os.pathsep)[0]}{os.pathsep}{own}"
         if self._zygote:
             request = json.dumps({"argv": offer.argv, "environment": added, "log": offer.log}).encode() + b"\n"
             with suppress(BrokenPipeError), open(self._zygote.requests, "wb", closefd=False) as requests:
@@ -71,9 +73,7 @@ class Starter:
             # It may have forked before it died.
             processes.end_descendants(0)
         argv = _python(offer.module, offer.argv) if offer.module else offer.argv
-        return _spawn(
-            argv, {**self._environment, **added}, [(os.POSIX_SPAWN_DUP2, log, 1), (os.POSIX_SPAWN_DUP2, log, 2)]
-        )
+        return _spawn(argv, _changed(self._environment, added), log)
 
     def shed(self, *, for_good: bool = False) -> None:
         """Give the imported engine's memory back."""
@@ -88,18 +88,33 @@ class Starter:
                     os.waitpid(zygote.pid, 0)
 
 
+def _changed(environment: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**environment, **changes}.items() if value is not None}
+
+
 def _python(module: str, arguments: Sequence[str]) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
-def _spawn(argv: Sequence[str], environment: Mapping[str, str], files: Sequence[tuple[int, int, int]]) -> int:
+def _spawn(argv: Sequence[str], environment: Mapping[str, str], log: int | None, keep: Sequence[int] = ()) -> int:
     # A group of its own, so that a job's `kill 0` spares the runner. PBS follows sessions, so the session stays.
-    return os.posix_spawnp(
-        argv[0],
-        list(argv),
-        environment,
-        file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *files],
-        setpgroup=0,
-        setsigmask=(),
-        setsigdef=signals.ENDING | {signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT},
+    process = subprocess.Popen(
+        argv,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=keep,
+        process_group=0,
+        preexec_fn=_reset_signals,
     )
+    # The runner collects its children itself.
+    process.returncode = 0
+    return process.pid
+
+
+def _reset_signals() -> None:
+    """posix_spawn could do this, but leaves two of the C library's signals ignored."""
+    for number in signals.ENDING | {signal.SIGQUIT}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -52,13 +52,17 @@ def _spare_from_teardown(libraries: dict[str, ModuleType]) -> None:
         sys.modules.pop(name, None)
 
 
-def _become_job(program: str, argv: list[str], environment: dict[str, str], log: str) -> None:
+def _become_job(program: str, argv: list[str], environment: dict[str, str | None], log: str) -> None:
     os.setpgid(0, 0)
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
     os.close(descriptor)
-    os.environ.update(environment)
+    for name, value in environment.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     sys.argv = [program, *argv]
     tempfile.tempdir = None
     importlib.invalidate_caches()

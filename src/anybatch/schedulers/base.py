@@ -1,6 +1,7 @@
 """What the dispatcher needs from a scheduler."""
 
 import re
+import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from anybatch.errors import ConfigError
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.model.site import Site
+from anybatch.rundir.messages import Names
 from anybatch.schedulers.commands import Commands
 from anybatch.settings import Settings
 
@@ -67,6 +69,12 @@ class Status:
     """The first node, as `Submission.avoid` would name it."""
 
 
+def read_signal(text: str) -> int | None:
+    """By its number, or its name with or without SIG."""
+    number = int(text) if text.isdecimal() else signal.Signals.__members__.get(f"SIG{text.upper().removeprefix('SIG')}")
+    return int(number) if number else None
+
+
 class SchedulerError(Exception):
     """A command did not do its work. The text is the scheduler's own."""
 
@@ -87,22 +95,15 @@ class Scheduler(ABC):
     """Methods block, and are called under `lock`. None retries: the dispatcher does that."""
 
     name: ClassVar[str]
-    id_variable: ClassVar[str]
-    """Set inside every allocation, to its job id."""
-    index_variable: ClassVar[str]
-    """Inside an array element, its index, counted from 1. Unset or 0 in a plain job."""
-    allocation_variables: ClassVar[str]
-    """A pattern for the whole names of variables that describe one allocation, and so must not reach another."""
-    passes_environment: ClassVar[bool] = True
-    """If not, the runner restores the leader's environment from a private file."""
+    names: ClassVar[Names]
     site_keys: ClassVar[tuple[str, ...]] = ("array_limit",)
     """The findings that the `site` setting can override."""
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         self.settings = settings
         self.lock = threading.Lock()
-        if self.id_variable in environment:
-            inherited = re.compile(f"{self.allocation_variables}|{ALLOCATED_DEVICES}")
+        if self.names.id[0] in environment:
+            inherited = re.compile(f"{self.names.allocation}|{ALLOCATED_DEVICES}")
             environment = {name: value for name, value in environment.items() if not inherited.fullmatch(name)}
         self.commands = Commands(environment, settings.command_timeout)
         for key in settings.site:
@@ -116,6 +117,10 @@ class Scheduler(ABC):
     @cached_property
     def site(self) -> Site:
         return self.discover()
+
+    def warning_signal(self, shape: Shape) -> int | None:
+        """The signal that the job's own options ask for ahead of its time limit."""
+        return None
 
     @abstractmethod
     def discover(self) -> Site:

@@ -14,6 +14,7 @@ from humanfriendly import format_size
 from anybatch.errors import RequestError
 from anybatch.model.cause import Cause
 from anybatch.model.site import Finding, Site
+from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import Rejected, Scheduler, State, Status, Submission
 from anybatch.settings import Settings
 
@@ -31,9 +32,13 @@ class _Allocation:
 
 class Local(Scheduler):
     name = "local"
-    id_variable = "ANYBATCH_LOCAL_ID"
-    index_variable = "ANYBATCH_LOCAL_INDEX"
-    allocation_variables = "ANYBATCH_LOCAL_.*"
+    names = Names(
+        id=("ANYBATCH_LOCAL_ID",),
+        index="ANYBATCH_LOCAL_INDEX",
+        allocation="ANYBATCH_LOCAL_.*",
+        array="ANYBATCH_LOCAL_INDEX",
+        elements_have_ids=True,
+    )
     site_keys = ("array_limit", "cpus")
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
@@ -105,7 +110,7 @@ class Local(Scheduler):
                 self._start(id, allocation)
 
     def _start(self, id: str, allocation: _Allocation) -> None:
-        variables = {self.id_variable: id, self.index_variable: str(allocation.index)}
+        variables = {self.names.id[0]: id, self.names.index: str(allocation.index)}
         with open(allocation.submission.output, "ab") as output:
             allocation.process = process = subprocess.Popen(
                 self.submit_command(allocation.submission),

@@ -35,6 +35,15 @@ def others(job: Any, persistence: Any) -> list[str]:
     return list(dict.fromkeys(str(path).removeprefix(here) for path in paths))
 
 
+def updates(job: Any, persistence: Any, work: str) -> tuple[str, list[str], list[str]] | None:
+    """Where its `update()` outputs are kept while it runs, their paths, and those of Snakemake's backups."""
+    paths = sorted(Path(path) for path in outputs(job) if is_update(path))
+    # Snakemake 8 makes no backups.
+    backups = map(persistence._get_backup_path, paths) if hasattr(persistence, "backup_output") else ()
+    store = os.path.join(work, f"{job.jobid}.{job.attempt}.kept")
+    return (store, list(map(os.path.abspath, paths)), list(map(os.path.abspath, backups))) if paths else None
+
+
 def updated(job: Any, dag: Any) -> list[str]:
     """Its own and its predecessors' outputs that are not removed first, but changed in place."""
     found = {str(path) for path in outputs(job) if is_update(path)}

@@ -1,11 +1,12 @@
 """A Snakemake job's threads and resources as layers."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from anybatch.engines.snakemake.groups import group_resources
 from anybatch.errors import RequestError
-from anybatch.model.layers import GPUS, MEMORY, SCRATCH, Layer
+from anybatch.model.layers import GPUS, MEMORY, SCRATCH, Layer, merge
 from anybatch.model.request import ALIASES, KEYS, MISTAKES, Request
 from anybatch.model.spelling import nearest
 from anybatch.planning import Planner
@@ -32,7 +33,7 @@ def layers_of(job: Any, planner: Planner) -> list[Layer]:
         if "launch" in resources:
             check_rule(member.name, resources["launch"], planner.scheduler.name)
     try:
-        resources = group_resources(_known_now(job), declared, job.threads) if job.is_group() else declared[0]
+        resources = group_resources(job, _known_now(job), declared) if job.is_group() else declared[0]
         layers, warnings = _read(tuple(resources.items()), job.threads, planner.dialect)
         launches = job.is_group() or ("launch" in resources and members[0].container_img_url)
         if launches and _has_several_processes(layers[0].request):
@@ -46,7 +47,27 @@ def layers_of(job: Any, planner: Planner) -> list[Layer]:
         raise RequestError(f"{job.name}: {error}") from None
     for warning in warnings:
         planner.tell(job.name, warning)
-    return list(layers)
+    return list(layers) if job.is_group() else [*_typed(job, resources, planner.dialect), *layers]
+
+
+def _typed(job: Any, resources: dict[str, Any], dialect: Dialect) -> list[Layer]:
+    """The values that `--set-resources` and `--set-threads` give."""
+    settings = job.dag.workflow.resource_settings
+    # Snakemake 8 has them ready under the shorter names.
+    named = getattr(settings, "_parsed_overwrite_resources", settings.overwrite_resources).get(job.name, ())
+    threads = job.name in getattr(settings, "_parsed_overwrite_threads", settings.overwrite_threads)
+    if not (named or threads):
+        return []
+    names = {re.sub(r"^(mem|disk)(_mib)?$", r"\1_mb", name) for name in named}
+    whole = merge(_read(tuple(resources.items()), job.threads, dialect)[0])
+    own, cpus, *amounts = _read(tuple(item for item in resources.items() if item[0] in names), job.threads, dialect)[0]
+    # Among the rule's values the usual order holds: its own key still beats an engine's word that was typed.
+    layers = [
+        layer
+        for layer in ([cpus] if threads else []) + amounts
+        if all(key in whole.values and whole.values[key].from_engine for key in layer.request.declared)
+    ]
+    return [layer._replace(typed=True) for layer in (own, *layers)]
 
 
 def _known_now(job: Any) -> dict[str, Any]:

@@ -1,7 +1,13 @@
-"""What a Snakemake job runs: Snakemake's own command, less its idle second, and with exact wildcards."""
+"""What a Snakemake job runs: Snakemake's own command, less its idle second, and with exact wildcards.
+
+Its first argument is JSON, with what the leader has to say besides.
+"""
 
 import _thread
+import json
 import os
+import shlex
+import signal
 import sys
 import threading
 import time
@@ -15,6 +21,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from anybatch.engines.patching import wrapped
+from anybatch.engines.snakemake import updates
 from anybatch.rundir.messages import PROOF_VARIABLE
 
 
@@ -54,11 +61,17 @@ def main() -> None:
     sys.path.insert(0, os.getcwd())
     # Older versions have one kind of persistence, and no base class.
     records = getattr(persistence, "PersistenceBase", None) or persistence.Persistence
-    proof = os.environ.pop(PROOF_VARIABLE, None)
+    proof, orders = os.environ.pop(PROOF_VARIABLE, None), json.loads(sys.argv.pop(1))
+    if orders.get("updates"):
+        updates.keep_or_restore(*orders["updates"])
+    # LSF sends a tool's warning to all of a job's processes. Unlike ignoring it, a handler is not inherited.
+    signal.signal(signal.SIGUSR1, lambda *_: None)
     with ExitStack() as changes:
         changes.enter_context(wrapped(workflow.Workflow, "execute", partial(_execute, proof)))
         changes.enter_context(wrapped(snakemake.cli, "parse_args", _parse_quickly))
-        changes.enter_context(wrapped(records, "finished", _record_provenance))
+        if orders.get("provenance"):
+            changes.enter_context(wrapped(records, "finished", _record_provenance))
+        changes.enter_context(wrapped(local.Executor, "format_job_exec", _through_this_module))
         changes.enter_context(wrapped(workflow.JobScheduler, "exit_gracefully", _in_a_thread))
         changes.enter_context(wrapped(local.Executor, "run_group_job", _end_with_the_first_failure))
         changes.enter_context(quoting.shell_safe())
@@ -68,10 +81,23 @@ def main() -> None:
 
 def _execute(proof: str | None, execute: Callable[..., Any], workflow: Any, *args: Any, **kwargs: Any) -> None:
     """Snakemake exits 0 when it has given up waiting for an input, or has found nothing to do."""
+    # Retries are the leader's. `--retries 0` does not overrule a rule's own.
+    for rule in workflow.rules:
+        rule.restart_times = 0
     execute(workflow, *args, **kwargs)
     scheduler = getattr(workflow, "scheduler", None)
     if proof and scheduler and scheduler.finished_jobs and not scheduler.remaining_jobs:
         open(proof, "w").close()
+
+
+def _through_this_module(format_job_exec: Callable[[Any, Any], str], executor: Any, job: Any) -> str:
+    """A group's `run:` members each get a process, which must not retry either."""
+    from anybatch.engines.snakemake import quoting
+
+    with quoting.exact_targets():
+        return format_job_exec(executor, job).replace(
+            " -m snakemake ", f" -P -m {__spec__.name} {shlex.quote('{}')} ", 1
+        )
 
 
 def _parse_quickly(parse_args: Callable[[Any], Any], argv: Any) -> Any:

@@ -30,7 +30,7 @@ from anybatch.dispatch.session import Engine, Handover, Session
 from anybatch.dispatch.state import Outcome
 from anybatch.dispatch.world import Command
 from anybatch.engines.start import open_planner
-from anybatch.engines.toil import job_store, worker
+from anybatch.engines.toil import job_store, told, worker
 from anybatch.engines.toil.chaining import ChainGuard
 from anybatch.engines.toil.leader_jobs import LeaderJobs
 from anybatch.engines.toil.resources import layers_of, name_of
@@ -151,10 +151,17 @@ class AnybatchBatchSystem(BatchSystemSupport):
         except RequestError as error:
             self._report(id, issued, Outcome(Cause.REJECTED), f"This job was not submitted. {error}")
             return id
-        run = self._command(command, job_desc, {**self.environment, **(job_environment or {})})
+
+        def command_for(plan: Plan) -> Command:
+            changed = told.variables(job_desc, plan.shape) if issued.session is self._session else {}
+            # What the user has set with --setEnv has the last word.
+            return self._command(command, job_desc, {**(job_environment or {}), **changed, **self.environment})
+
         label = ",".join(filter(None, (job_desc.unitName, str(job_desc.jobStoreID).rpartition("/")[2])))
         on_end = partial(self._report, id, issued)
-        issued.number = issued.session.submit(Handover(name, label, plan, run, on_end, job_desc.jobStoreID, log=log))
+        issued.number = issued.session.submit(
+            Handover(name, label, plan, command_for(plan), on_end, job_desc.jobStoreID, log=log, retell=command_for)
+        )
         return id
 
     def _place(self, id: int, name: str, job: JobDescription) -> tuple[Session, Plan, str | None]:
@@ -173,7 +180,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
             os.path.abspath(self.format_std_out_err_path(id, run.tag, "out")) if elsewhere else None,
         )
 
-    def _command(self, command: str, job: JobDescription, environment: dict[str, str]) -> Command:
+    def _command(self, command: str, job: JobDescription, environment: dict[str, str | None]) -> Command:
         """Toil joins its worker's arguments with spaces and no quotes. Take them apart by what we know them to be."""
         known = [job.jobName, str(self.config.jobStore), str(job.jobStoreID)]
         program, found, contexts = command.partition(f" {' '.join(known)}")

@@ -9,6 +9,8 @@ import site
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
+from math import ceil
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,11 +23,13 @@ from toil.cwl import cwltoil
 from toil.job import Job, JobDescription
 
 from anybatch.engines.patching import wrapped
+from anybatch.engines.toil import told
 from anybatch.errors import RequestError
 
 # cwltool starts a tool with an almost empty environment.
 MPI_VARIABLES = "ANYBATCH_|OMPI_|PRTE_|PMIX?_|I_MPI_|MPICH_|HYDRA_|UCX_|FI_"
 OTHER_VARIABLES = ["LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_VISIBLE_DEVICES"]
+_RUNTIME_KEYS = {"ram": "ram", "tmpdirSize": "tmpdir", "outdirSize": "outdir", "cudaDeviceCount": "cudaDeviceCount"}
 
 
 def support_cwl(stack: ExitStack, shape: Mapping[str, Any]) -> None:
@@ -98,7 +102,21 @@ def _run_job(original: Any, job: Any, file_store: Any) -> Any:
             # The tool's HOME is its output directory, and anybatch may be installed under the real one.
             env_set={"PYTHONUSERBASE": site.getuserbase()},
         )
+    if changed := told.changes():
+        job.runtime_context.select_resources = partial(_select_resources, changed)
     return original(job, file_store)
+
+
+def _select_resources(changed: Mapping[str, int], request: Mapping[str, float], _: object) -> dict[str, float]:
+    """What `runtime` says: the least that the tool asked for, as is usual, except where it has another amount."""
+    chosen = {name: ceil(request[f"{key}Min"]) for name, key in _RUNTIME_KEYS.items() if f"{key}Min" in request}
+    if "memory" in changed:
+        chosen["ram"] = changed["memory"] // 2**20
+    if "disk" in changed:
+        # Both directories are on the one disk.
+        share = changed["disk"] / 2**20 / max(1, chosen["tmpdirSize"] + chosen["outdirSize"])
+        chosen |= {name: int(chosen[name] * share) for name in ("tmpdirSize", "outdirSize")}
+    return {**chosen, "cores": changed.get("cores", request["coresMin"])}
 
 
 def _keys(job: Any, inputs: Any) -> dict[str, int]:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from importlib import import_module
 
 from anybatch.engines.patching import wrapped
-from anybatch.engines.toil import job_store
+from anybatch.engines.toil import job_store, told
+from anybatch.rundir.messages import SHARED_TMPDIR_VARIABLE
 
 _LANGUAGE_VARIABLE = "ANYBATCH_TOIL_MODULES"
 _LANGUAGE_MODULES = {
@@ -44,7 +45,11 @@ def main() -> None:
     _choose_work_directory()
     # The worker would lay a copy of the leader's environment over this one. The job has all of that already, and
     # the copy would undo --setEnv and the set-up snippet, and bring in the variables of the leader's own allocation.
-    with wrapped(toil.worker, "safeUnpickleFromStream", lambda original, stream: {}), job_store.always_fresh():
+    with (
+        wrapped(toil.worker, "safeUnpickleFromStream", lambda original, stream: {}),
+        job_store.always_fresh(),
+        told.in_each_job(),
+    ):
         toil.worker.main(sys.argv)
 
 
@@ -56,7 +61,7 @@ def _choose_work_directory() -> None:
         os.environ["TOIL_WORKDIR_OVERRIDE"] = os.environ["TOIL_COORDINATION_DIR_OVERRIDE"] = own
     else:
         # Toil's cache is shared by a node's jobs, and --cleanWorkDir decides what stays; TMPDIR goes with the job.
-        shared = os.path.dirname(own)
+        shared = os.environ[SHARED_TMPDIR_VARIABLE]
         os.environ.setdefault("TOIL_WORKDIR", shared)
         # A worker that finds itself alone here deletes the work directory, so all on a machine must meet in one place.
         os.environ.setdefault("TOIL_COORDINATION_DIR", try_path("/run/lock") or shared)

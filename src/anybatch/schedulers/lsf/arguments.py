@@ -7,7 +7,7 @@ from typing import ClassVar
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType
-from anybatch.schedulers.base import Submission
+from anybatch.schedulers.base import Submission, read_signal
 from anybatch.schedulers.lsf.conventions import Conventions
 from anybatch.schedulers.lsf.product import Product
 from anybatch.schedulers.lsf.requirement import Requirement, merge, reserved_by
@@ -36,6 +36,11 @@ class BsubSyntax(Syntax):
 
 
 _SYNTAX = BsubSyntax()
+
+
+def warning_signal(shape: Shape) -> int | None:
+    asked = [option.value or "" for option in _SYNTAX.parse(shape.extra) if option.flag == "-wa"]
+    return read_signal(asked[-1]) if asked else None
 
 
 def bsub_arguments(submission: Submission, site: Conventions, largest_host: NodeType) -> list[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType, Site
+from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import LimitReached, Scheduler, Status, Submission
 from anybatch.schedulers.commands import in_batches
 from anybatch.schedulers.lsf.answers import check_killed, submitted_number
-from anybatch.schedulers.lsf.arguments import bsub_arguments
+from anybatch.schedulers.lsf.arguments import bsub_arguments, warning_signal
 from anybatch.schedulers.lsf.conventions import SITE_KEYS, Conventions, check_overrides, discover_conventions
 from anybatch.schedulers.lsf.ids import compact, ids_of
 from anybatch.schedulers.lsf.parameters import Inquiry
@@ -18,13 +20,18 @@ from anybatch.settings import Settings
 
 class Lsf(Scheduler):
     name = "lsf"
-    id_variable = "LSB_JOBID"
-    index_variable = "LSB_JOBINDEX"
-    allocation_variables = (
-        r"LSB_(JOB(ID|INDEX\w*|NAME|FILENAME|EXIT_\w+|RES_\w+|GROUP|_EXECUSER)|BATCH_JID|DJOB_\w+|(MCPU_)?HOSTS|QUEUE"
+    names = Names(
+        id=("LSB_JOBID", "LSB_BATCH_JID"),
+        index="LSB_JOBINDEX",
+        array=r"LSB_(JOB|REMOTE)INDEX\w*",
+        no_array={"LSB_JOBINDEX": "0"},
+        title=("LSB_JOBNAME",),
+        element="{LSB_JOBID}[{LSB_JOBINDEX}]",
+        commands=("blaunch", "jsrun", "mpirun", "mpiexec", "bsub", "bjobs", "bkill", "bmod", "bpost", "bread", "bhist"),
+        allocation=r"LSB_(JOB(ID|INDEX\w*|NAME|FILENAME|EXIT_\w+|RES_\w+|GROUP|_EXECUSER)|BATCH_JID|DJOB_\w+|(MCPU_)?HOSTS|QUEUE"
         r"|(OUTPUT|ERROR)FILE|OUTDIR|CHKFILENAME|ACCT_FILE|SUB_\w+|EXEC_\w+|EFFECTIVE_RSRCREQ|MAX_NUM_PROCESSORS"
         r"|(AFFINITY|RANK)_HOSTFILE|BIND_\w+|GPU_(ALLOC_INFO|RANKFILE)|INTERACTIVE|TRAPSIGS|PROJECT_NAME)"
-        r"|LS_(JOBPID|SUBCWD|EXECCWD|EXEC_T)|LSF_JOB_TIMESTAMP_VALUE|__LSF_JOB_TMPDIR__|CUDA_VISIBLE_DEVICES\w+"
+        r"|LS_(JOBPID|SUBCWD|EXECCWD|EXEC_T)|LSF_JOB_TIMESTAMP_VALUE|__LSF_JOB_TMPDIR__|CUDA_VISIBLE_DEVICES\w+",
     )
     site_keys = tuple(SITE_KEYS)
 
@@ -39,6 +46,9 @@ class Lsf(Scheduler):
     def discover(self) -> Site:
         found = self.conventions
         return Site(str(found.product), found.array_limit, discover_queues(self._inquiry, found), found.findings)
+
+    def warning_signal(self, shape: Shape) -> int | None:
+        return warning_signal(shape)
 
     def submit_command(self, submission: Submission) -> list[str]:
         return ["bsub", *bsub_arguments(submission, self.conventions, self._largest_host)]

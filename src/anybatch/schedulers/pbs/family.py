@@ -9,6 +9,7 @@ from functools import cached_property
 
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
+from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import ALLOCATED_DEVICES, Scheduler, State, Status, Submission, Unavailable
 from anybatch.schedulers.commands import Commands, Reply
 from anybatch.schedulers.pbs import errors, ids
@@ -38,10 +39,15 @@ class Listing:
 
 
 class PbsFamily(Scheduler):
-    id_variable = "PBS_JOBID"
-    allocation_variables = ALLOCATION_VARIABLES
-    # qsub -V would put the environment in the job's record, which other users can read.
-    passes_environment = False
+    # No environment is passed: qsub -V would put it in the job's record, which other users can read.
+    names = Names(
+        id=("PBS_JOBID",),
+        index="PBS_ARRAY_INDEX",
+        allocation=ALLOCATION_VARIABLES,
+        array=r"PBS_ARRAY\w+",
+        id_has_host=True,
+        commands=("pbsdsh", "pbs_tmrsh", "pbs_attach", "mpirun", "mpiexec", "qsub", "qstat", "qdel", "qalter", "qsig"),
+    )
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         super().__init__(settings, environment)

@@ -27,7 +27,6 @@ NEEDED_BY_QSUB = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|LD_LIB
 
 class Pbs(PbsFamily):
     name = "pbs"
-    index_variable = "PBS_ARRAY_INDEX"
     site_keys = ("array_limit", "job_history", "gpu_resource", "gpu_model_resource")
     read_status = staticmethod(pbs_status)
 

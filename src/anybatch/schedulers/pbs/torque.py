@@ -3,6 +3,7 @@
 import getpass
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from anybatch.model.site import NodeType, Site
 from anybatch.schedulers.base import Submission, Unavailable
@@ -21,7 +22,7 @@ DISTURBING_VARIABLES = ("PBS_QSTAT_NO_COMPLETE", "PBS_QSTAT_EXECONLY")
 
 class Torque(PbsFamily):
     name = "torque"
-    index_variable = "PBS_ARRAYID"
+    names = replace(PbsFamily.names, index="PBS_ARRAYID")
     read_status = staticmethod(torque_status)
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:

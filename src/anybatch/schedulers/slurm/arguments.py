@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
-from anybatch.schedulers.base import Submission
+from anybatch.schedulers.base import Submission, read_signal
 from anybatch.schedulers.options import Option, Syntax
 from anybatch.schedulers.slurm.amounts import write_size, write_time
 
@@ -55,13 +55,17 @@ class Sbatch(Syntax):
     def canonical(self, flag: str) -> str:
         """sbatch takes any unambiguous beginning of a long option."""
         flag = super().canonical(flag)
-        known = {*self.aliases.values(), *self.reserved, *self.displaces, *self.switches, "--extra"}
+        known = {*self.aliases.values(), *self.reserved, *self.displaces, *self.switches, "--extra", "--signal"}
         matches = [name for name in known if name.startswith(flag)] if flag.startswith("--") else []
         return matches[0] if len(matches) == 1 else flag
 
     def split(self, option: Option) -> Iterator[Option]:
         if option.flag == "--gres" and option.value:
             yield from map(_gres, option.value.split(","))
+        elif option.flag == "--signal" and option.value:
+            # Without B, only steps get it, and a job's command is no step here.
+            flags, _, rest = option.value.rpartition(":")
+            yield Option("--signal", f"{flags.upper().replace('B', '')}B:{rest}")
         else:
             yield option
 
@@ -80,6 +84,11 @@ def sbatch_command(submission: Submission) -> list[str]:
         "--open-mode=append",
         *_joined(_joined(words, "--gres="), "--exclude="),
     ]
+
+
+def warning_signal(shape: Shape) -> int | None:
+    asked = [option.value or "" for option in SBATCH.parse(shape.extra) if option.flag == "--signal"]
+    return read_signal(asked[-1].rpartition(":")[2].partition("@")[0]) if asked else None
 
 
 def _generated(submission: Submission) -> list[Option]:

@@ -5,15 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from time import monotonic
 
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.model.site import Site
+from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import Scheduler, State, Status, Submission, Unavailable
 from anybatch.schedulers.commands import NOT_FOUND, in_batches
 from anybatch.schedulers.slurm import discovery
-from anybatch.schedulers.slurm.arguments import sbatch_command
+from anybatch.schedulers.slurm.arguments import sbatch_command, warning_signal
 from anybatch.schedulers.slurm.errors import PASSING, cancel_failed, submit_error
 from anybatch.schedulers.slurm.ids import by_cluster, compress, of_submission, qualified
 from anybatch.schedulers.slurm.states import (
@@ -42,11 +44,17 @@ LOOKS_LIKE_A_ROW = re.compile(r"^ *\d+(\||_[\d[]|.* (PD|R|CG|CD|PENDING|RUNNING|
 
 class Slurm(Scheduler):
     name = "slurm"
-    id_variable = "SLURM_JOB_ID"
-    index_variable = "SLURM_ARRAY_TASK_ID"
-    allocation_variables = (
-        r"SLURM_(?!(?:CONF|CONF_SERVER|CLUSTERS|JWT|ACCOUNT|MPI_TYPE|TIME_FORMAT)$).*"
-        r"|SLURMD_.*|SRUN_DEBUG|PMI_.*|PMIX_(?!MCA_).*"
+    names = Names(
+        id=("SLURM_JOB_ID", "SLURM_JOBID"),
+        index="SLURM_ARRAY_TASK_ID",
+        allocation=r"SLURM_(?!(?:CONF|CONF_SERVER|CLUSTERS|JWT|ACCOUNT|MPI_TYPE|TIME_FORMAT)$).*"
+        r"|SLURMD_.*|SRUN_DEBUG|PMI_.*|PMIX_(?!MCA_).*",
+        array="SLURM_ARRAY_.*",
+        elements_have_ids=True,
+        element="{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}",
+        commands=("srun", "sbatch", "squeue", "scontrol", "scancel", "sacct", "sstat", "sattach", "sbcast", "seff"),
+        in_steps={"SLURM_TASK_PROLOG": str(Path(__file__).with_name("task_prolog.sh")).replace(" ", "%20")},
+        export="SLURM_EXPORT_ENV",
     )
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
@@ -66,6 +74,9 @@ class Slurm(Scheduler):
 
     def discover(self) -> Site:
         return self._survey.site
+
+    def warning_signal(self, shape: Shape) -> int | None:
+        return warning_signal(shape)
 
     def submit_command(self, submission: Submission) -> list[str]:
         # One name that Slurm does not know gets the whole submission refused, and a host's name need not be its node's.

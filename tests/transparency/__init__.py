@@ -1,0 +1,1 @@
+"""A job cannot tell that it runs under anybatch."""
