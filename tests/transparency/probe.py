@@ -45,7 +45,10 @@ def in_the_engine(here, name):
     import numpy.random
 
     ids = {os.environ[variable] for variable in ID_VARIABLES if variable in os.environ}
-    places = [Path(here, "by id", id) for id in ids] + [Path(tempfile.gettempdir(), f"by id {id}") for id in ids]
+    places = [Path(here, "by id", id) for id in ids]
+    if name != "plain":
+        # A plain job's is the machine's.
+        places.append(Path(tempfile.gettempdir(), "any name"))
     engine = observe() | {
         "leftovers": [str(place) for place in places if place.exists()],
         "earlier calls": calls,
