@@ -27,6 +27,8 @@ nav:
       - Profiles: profiles.md
       - Tasks: tasks.md
       - Migration: migration.md
+      - Shared allocations: isolation.md
+      - Shared file systems: nfs.md
       - Failures: failures.md
       - Command line: cli.md
       - Run records: records.md
