@@ -13,15 +13,15 @@ import time
 from collections import Counter
 
 from anybatch.config import Profile
-from anybatch.dispatch.session import Engine, Handover, Session
-from anybatch.dispatch.world import Command
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.model.cause import Cause
 from anybatch.model.site import Site
 from anybatch.planning import Planner
 from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir
 from anybatch.rundir.messages import Ended, Hello, Leave, Left, Offer, Took
-from anybatch.runner.post import Post
+from anybatch.runner.mailbox import Mailbox
 from anybatch.schedulers.base import State, Status
 from anybatch.schedulers.local import Local
 from anybatch.settings import Settings
@@ -59,19 +59,19 @@ def play_runners(path, runners, operations):
     """Each goes round once for each job, as a runner does that is offered one at a time."""
     run, counts = RunDir(path), Counter()
     count_file_operations(counts)
-    posts = [Post.open(run, number) for number in range(1, runners + 1)]
-    for post in posts:
-        post.report(Hello("node"))
+    posts = [Mailbox.open(run, number) for number in range(1, runners + 1)]
+    for mailbox in posts:
+        mailbox.report(Hello("node"))
     while posts:
         time.sleep(0.05)
-        for post in list(posts):
-            for order in post.orders():
-                if isinstance(order, Offer) and claim(run, order.ticket, str(post.allocation)):
-                    post.report(Took(order.ticket))
-                    post.report(Ended(order.ticket, 0.5, 0))
-                elif order == Leave() and post in posts:
-                    posts.remove(post)
-                    post.report(Left())
+        for mailbox in list(posts):
+            for order in mailbox.orders():
+                if isinstance(order, Offer) and claim(run, order.ticket, str(mailbox.allocation)):
+                    mailbox.report(Took(order.ticket))
+                    mailbox.report(Ended(order.ticket, 0.5, 0))
+                elif order == Leave() and mailbox in posts:
+                    posts.remove(mailbox)
+                    mailbox.report(Left())
     operations.value = counts.total()
 
 
@@ -86,12 +86,12 @@ def main(jobs, runners=500):
             done.set()
 
     with tempfile.TemporaryDirectory() as base:
-        session = Session(Engine("scale", "scale", base, lambda level, text: None, print), planner)
+        session = Session(SessionOptions("scale", "scale", base, lambda level, text: None, print), planner)
         before = resource.getrusage(resource.RUSAGE_SELF)
         count_file_operations(counts)
         for number in range(jobs):
             command = Command(["/bin/sh", "-c", f"work --on sample-{number}"])
-            session.submit(Handover("work", f"sample={number}", planner.plan("work", []), command, on_end))
+            session.submit(JobSpec("work", f"sample={number}", planner.plan("work", []), command, on_end))
         # No first wave starts, so the submission widens to one allocation for each job.
         while scheduler.submitted < jobs:
             time.sleep(0.1)

@@ -10,7 +10,7 @@ from anybatch.config import load_profile
 from anybatch.config.reference import settings_table
 from anybatch.errors import ConfigError
 from anybatch.model.request import ALIASES, KEYS
-from anybatch.schedulers.dialects import NATIVE_KEYS
+from anybatch.schedulers.registry import native_keys
 from anybatch.settings import Settings
 from tests.model.bench import GIB, Bench
 
@@ -106,7 +106,7 @@ def test_the_settings_page_is_current():
 
 def test_every_key_is_documented():
     text = "".join((DOCS / page).read_text() for page in ("resources.md", "migration.md"))
-    assert [key for key in (*KEYS, *ALIASES, *NATIVE_KEYS) if f"`{key}`" not in text] == []
+    assert [key for key in (*KEYS, *ALIASES, *native_keys()) if f"`{key}`" not in text] == []
 
 
 def examples(page, language):

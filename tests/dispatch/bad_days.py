@@ -36,15 +36,15 @@ def flaky_listing(sim):
     _lasting(sim, sim.cluster, "flaky_listing", 600)
 
 
-def lagging_bells(sim):
-    _lasting(sim, sim, "bells_lag", 600)
+def lagging_listings(sim):
+    _lasting(sim, sim, "listings_lag", 600)
 
 
 def full_disk(sim):
     _lasting(sim, sim, "disk_full", 300)
 
 
-HARMLESS = [outage, unclear_submit, submit_limit, flaky_listing, lagging_bells, full_disk]
+HARMLESS = [outage, unclear_submit, submit_limit, flaky_listing, lagging_listings, full_disk]
 """These must cost no job an attempt."""
 
 

@@ -27,7 +27,7 @@ from anybatch.rundir.messages import (
     Took,
 )
 from anybatch.runner.loop import FIRST_OFFER_SECONDS, IDLE_SECONDS
-from anybatch.runner.post import PATIENCE_SECONDS
+from anybatch.runner.mailbox import PATIENCE_SECONDS
 from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, State, Status, Submission, Unavailable
 
 SMALL = Shape(memory=10**9, walltime=3600)
@@ -71,7 +71,7 @@ class Slot:
 
 
 class Runner:
-    """Behaves as the real runner does."""
+    """Behaves as the real runner does. test_runner_contract.py holds both to the same reports."""
 
     def __init__(self, sim, slot, number, host):
         self.sim, self.slot, self.number, self.host = sim, slot, number, host
@@ -284,7 +284,7 @@ class Cluster:
 
 
 class Simulation:
-    """Is the dispatcher's `World`, and plays the engine."""
+    """Is the dispatcher's `DispatcherIO`, and plays the engine."""
 
     def __init__(self, seed=0, size=8, queue_seconds=1.0, limits=None):
         self.random = Random(seed)
@@ -295,8 +295,8 @@ class Simulation:
         self.dispatcher = Dispatcher(self, self.limits)
         self.tasks, self.jobs, self.runners = {}, {}, {}
         self.orders, self.unread, self.claims, self.redirects = defaultdict(list), defaultdict(list), {}, {}
-        self.opened, self.bells = set(), []
-        self.disk_full = self.bells_lag = False
+        self.opened, self.flags = set(), []
+        self.disk_full = self.listings_lag = False
         self.damage = 0.0
         self.said = []
         self.reserved = self.late_until = 0.0
@@ -312,8 +312,8 @@ class Simulation:
         if self.random.random() < self.damage:
             return False
         self.unread[number].append(report)
-        if not self.bells_lag and not isinstance(report, Alive):
-            self.bells.append(number)
+        if not self.listings_lag and not isinstance(report, Alive):
+            self.flags.append(number)
         return True
 
     def submission(self, title, shape, first, count, avoid):
@@ -375,7 +375,7 @@ class Simulation:
         assert task.copies == 0, "a verdict on a job that still runs"
         assert task.succeeded or not outcome.succeeded, "a false success"
         assert outcome.succeeded or not task.proven, "a lost result"
-        if self.dispatcher.ledger.closing:
+        if self.dispatcher.tracker.closing:
             return
         if outcome.succeeded:
             for successor in task.then:
@@ -388,7 +388,7 @@ class Simulation:
         start = self.now
         for task in tasks:
             self.hand_over(task)
-        self.step_while(lambda: self.jobs and not self.dispatcher.ledger.closing, longest)
+        self.step_while(lambda: self.jobs and not self.dispatcher.tracker.closing, longest)
         took = self.now - start
         self.close()
         self.step_while(lambda: not self.dispatcher.closed, longest)
@@ -399,7 +399,7 @@ class Simulation:
         return took
 
     def close(self):
-        if not self.dispatcher.ledger.closing:
+        if not self.dispatcher.tracker.closing:
             self.dispatcher.close(list(self.jobs.values()))
 
     def step_while(self, condition, longest):
@@ -410,14 +410,14 @@ class Simulation:
             while self._events and self._events[0][0] <= until:
                 self.now, _, action, arguments = heapq.heappop(self._events)
                 action(*arguments)
-                if self.bells or action.__name__ == "answered":
+                if self.flags or action.__name__ == "answered":
                     self._active = self.now
                     until = min(until, self.now + 0.02)
             self.now = until
-            rung, self.bells = self.bells, []
-            self.dispatcher.step(dict.fromkeys(rung))
+            unread, self.flags = self.flags, []
+            self.dispatcher.step(dict.fromkeys(unread))
             self._flush()
-            assert len(self.dispatcher.ledger.live) <= (self.limits.most_allocations or float("inf")) + len(
+            assert len(self.dispatcher.tracker.live) <= (self.limits.most_allocations or float("inf")) + len(
                 self.redirects
             )
 

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from anybatch.dispatch import endings, watch
+from anybatch.dispatch import tuning
 from anybatch.dispatch.dispatcher import Dispatcher
-from anybatch.dispatch.supply import Supply
-from anybatch.dispatch.watch import Watch
+from anybatch.dispatch.poller import Poller
+from anybatch.dispatch.submitter import Submitter
 from anybatch.rundir.messages import Ended
 from tests.dispatch.bad_days import bad_day
 from tests.dispatch.simulation import Simulation
@@ -17,24 +17,24 @@ def test_no_promise_is_broken():
 
 
 def close_without_cancelling(dispatcher, jobs):
-    dispatcher.ledger.closing = True
-    dispatcher.ledger.allocations.clear()
+    dispatcher.tracker.closing = True
+    dispatcher.tracker.allocations.clear()
 
 
-def trust_an_unclear_submission_to_have_failed(supply, attempt, error):
-    supply._drop(attempt)
+def trust_an_unclear_submission_to_have_failed(submitter, attempt, error):
+    submitter._drop(attempt)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "complaint"),
     [
         (Ended, "succeeded", property(lambda ended: ended.exit_code == 0), "a false success"),
-        (watch, "SILENCE_SECONDS", 0, "two live copies|still runs"),
+        (tuning, "SILENCE", 0, "two live copies|still runs"),
         (Simulation, "revoke", lambda sim, ticket: True, "two live copies|ran again|still runs|a stray job|a lost"),
-        (Watch, "settle", lambda self: None, "a hang"),
+        (Poller, "settle", lambda self: None, "a hang"),
         (Dispatcher, "close", close_without_cancelling, "a stray"),
-        (Supply, "_not_granted", trust_an_unclear_submission_to_have_failed, "a stray|a hang"),
-        (endings, "MOST_LOSSES", 0, "a needless failure"),
+        (Submitter, "_not_granted", trust_an_unclear_submission_to_have_failed, "a stray|a hang"),
+        (tuning, "MOST_LOSSES", 0, "a needless failure"),
     ],
 )
 def test_a_broken_dispatcher_is_caught(monkeypatch, owner, name, broken, complaint):

@@ -204,5 +204,5 @@ def test_an_unreachable_or_suspended_job_is_waited_for(state):
 
 def test_lagging_listings_cost_little():
     sim = Simulation()
-    sim.bells_lag = True
+    sim.listings_lag = True
     assert sim.run([Task("job", 1) for _ in range(80)]) < 60

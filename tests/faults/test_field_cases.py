@@ -1,4 +1,4 @@
-"""Faults that users of other plugins met, caused on real Slurm. The numbers are those of the field cases."""
+"""Faults that users of other plugins met, caused on real Slurm."""
 
 import shlex
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch.leftovers import cancel_run
+from anybatch.dispatch.recovery import cancel_run
 from anybatch.model.cause import Cause
 from tests.engines.test_toil import FLOWS, flow
 from tests.runner.session import leading
@@ -30,7 +30,7 @@ def started(count=1):
 
 
 @pytest.mark.parametrize("before", ['"$REAL" "$@" >/dev/null;', ""], ids=["made", "not made"])
-def test_f1_a_submission_that_times_out_runs_its_job_once(slurm, wrappers, tmp_path, before):
+def test_a_submission_that_times_out_runs_its_job_once(slurm, wrappers, tmp_path, before):
     faulty = wrappers(slurm)
     faulty.wrap("sbatch", f'if once; then {before} {TIMED_OUT}; fi; exec "$REAL" "$@"')
     with leading(tmp_path, faulty.environment) as leader:
@@ -40,7 +40,7 @@ def test_f1_a_submission_that_times_out_runs_its_job_once(slurm, wrappers, tmp_p
     assert slurm.live_jobs() == []
 
 
-def test_f2_a_talkative_sbatch(slurm, wrappers, tmp_path):
+def test_a_talkative_sbatch(slurm, wrappers, tmp_path):
     talkative = wrappers(slurm)
     talkative.wrap(
         "sbatch", 'echo "sbatch: 128 cores per node, 2000 MiB each" >&2; echo "billed: 4"; exec "$REAL" "$@"'
@@ -50,7 +50,7 @@ def test_f2_a_talkative_sbatch(slurm, wrappers, tmp_path):
     assert result.text == f"{result.allocation}\n"
 
 
-def test_f3_a_submit_limit_is_told_once_and_fails_nothing(start_slurm, tmp_path):
+def test_a_submit_limit_is_told_once_and_fails_nothing(start_slurm, tmp_path):
     slurm = start_slurm(accounting=True, conf=["AccountingStorageEnforce=limits,qos"])
     slurm.run("sacctmgr", "--immediate", "modify", "qos", "normal", "set", "MaxSubmitJobsPerUser=5")
     with leading(tmp_path, slurm.environment) as leader:
@@ -60,7 +60,7 @@ def test_f3_a_submit_limit_is_told_once_and_fails_nothing(start_slurm, tmp_path)
     assert Path("runs.txt").read_text() == "ran\n" * 30
 
 
-def test_f4_a_request_that_can_never_fit_fails_alone(slurm, tmp_path):
+def test_a_request_that_can_never_fit_fails_alone(slurm, tmp_path):
     with leading(tmp_path, slurm.environment, check_limits="no", poll_interval="2s") as leader:
         other = leader.start(UNTIL_GO)
         huge, endless = leader.start("true", mem="1TiB"), leader.start("true", queue="short", walltime="1h")
@@ -71,7 +71,7 @@ def test_f4_a_request_that_can_never_fit_fails_alone(slurm, tmp_path):
     assert slurm.live_jobs() == []
 
 
-def test_f5_f6_no_account_and_no_accounting_and_a_short_memory(start_slurm, wrappers, tmp_path):
+def test_no_account_and_no_accounting_and_a_short_memory(start_slurm, wrappers, tmp_path):
     watched = wrappers(start_slurm(conf=["MinJobAge=2"]))
     watched.wrap("sbatch", 'echo "$@" >>arguments; exec "$REAL" "$@"')
     with leading(tmp_path, watched.environment) as leader:
@@ -80,7 +80,7 @@ def test_f5_f6_no_account_and_no_accounting_and_a_short_memory(start_slurm, wrap
     assert "--account" not in Path("arguments").read_text()
 
 
-def test_f7_the_controller_goes_away(slurm, tmp_path):
+def test_the_controller_goes_away(slurm, tmp_path):
     with leading(tmp_path, slurm.environment, poll_interval="1s", command_timeout="3s") as leader:
         first = leader.start(f"{COUNT}; {UNTIL_GO}")
         started()
@@ -95,18 +95,18 @@ def test_f7_the_controller_goes_away(slurm, tmp_path):
     assert slurm.live_jobs() == []
 
 
-def test_f9_a_stale_record_of_success_ends_no_job(slurm, wrappers, tmp_path):
+def test_a_stale_record_of_success_ends_no_job(slurm, wrappers, tmp_path):
     stale = wrappers(slurm)
     stale.wrap("squeue", '"$REAL" "$@" | sed s/RUNNING/COMPLETED/')
     with leading(tmp_path, stale.environment, poll_interval="1s") as leader:
         wait = leader.start(f"{UNTIL_GO}; exit 3")
         started()
-        wait_for(lambda: leader.session._driver.dispatcher.ledger.unsettled, "the stale answer")
+        wait_for(lambda: leader.session._driver.dispatcher.tracker.to_explain, "the stale answer")
         Path("go").touch()
         assert wait().outcome.detail == "3"
 
 
-def test_f10_a_time_limit_with_exit_code_zero(slurm, tmp_path):
+def test_a_time_limit_with_exit_code_zero(slurm, tmp_path):
     with flow(tmp_path, slurm.environment, "outstays", "--slurmTime", 5) as run:
         wait_for(lambda: Path("id").exists() and Path("id").read_text(), "the job")
         slurm.hurry(Path("id").read_text())
@@ -123,7 +123,7 @@ def test_a_job_killed_for_memory_is_retried_with_twice_as_much(slurm, tmp_path):
     assert run.stdout == '[500000000, "763"]\n'
 
 
-def test_f12_a_requeued_job_waits_for_slurms_own_rerun(slurm, wrappers, tmp_path):
+def test_a_requeued_job_waits_for_slurms_own_rerun(slurm, wrappers, tmp_path):
     counted = wrappers(slurm)
     counted.wrap("sbatch")
     with leading(tmp_path, counted.environment) as leader:
@@ -139,7 +139,7 @@ def test_f12_a_requeued_job_waits_for_slurms_own_rerun(slurm, wrappers, tmp_path
     assert counted.calls["sbatch"] == 1
 
 
-def test_f12_preemption_by_cancelling_is_final_and_the_job_runs_again(start_slurm, tmp_path):
+def test_preemption_by_cancelling_is_final_and_the_job_runs_again(start_slurm, tmp_path):
     conf = ["PreemptType=preempt/partition_prio", "PreemptMode=CANCEL", "PartitionName=urgent Nodes=ALL PriorityTier=9"]
     slurm = start_slurm(conf=conf)
     with leading(tmp_path, slurm.environment) as leader:
@@ -182,7 +182,7 @@ def test_nodes_that_cannot_see_the_run_directory_fail_the_job(slurm, tmp_path):
     assert "the run directory (choose a shared one with the dir setting)" in result.message
 
 
-def test_f13_f14_jobs_flow_through_a_small_window_and_two_gpus_run_once(slurm, tmp_path):
+def test_jobs_flow_through_a_small_window_and_two_gpus_run_once(slurm, tmp_path):
     Path("Snakefile").write_text(
         'rule all:\n    input: "gpus", expand("{n}.out", n=range(30))\n'
         'rule many:\n    output: "{n}.out"\n    shell: "squeue -h -r -t PD,R | wc -l >{output}"\n'
@@ -196,7 +196,7 @@ def test_f13_f14_jobs_flow_through_a_small_window_and_two_gpus_run_once(slurm, t
 
 
 @pytest.mark.parametrize("engine", ["snakemake", "toil"])
-def test_f15_the_leader_is_itself_a_job(slurm, tmp_path, engine):
+def test_the_leader_is_itself_a_job(slurm, tmp_path, engine):
     Path("Snakefile").write_text(
         'rule steps:\n    output: "said"\n    resources: mem_mb=382\n'
         '    shell: "srun printenv SLURM_JOB_NAME SLURM_MEM_PER_NODE >{output}"\n'
@@ -214,7 +214,7 @@ def test_f15_the_leader_is_itself_a_job(slurm, tmp_path, engine):
 
 
 @pytest.mark.schedulers("lsf", "pbs", "torque")
-def test_f15_on_the_other_schedulers(cluster, tmp_path):
+def test_the_leader_is_a_job_on_the_other_schedulers(cluster, tmp_path):
     variable = cluster.open().names.id[0]
     Path("Snakefile").write_text(f'rule inner:\n    output: "inner"\n    shell: "echo ${variable} >{{output}}"\n')
     with leading(tmp_path, cluster.environment) as leader:
@@ -223,7 +223,7 @@ def test_f15_on_the_other_schedulers(cluster, tmp_path):
     assert "\n" != Path("inner").read_text() != Path("outer").read_text()
 
 
-def test_f17_allocations_that_cannot_be_cancelled_are_listed(slurm, tmp_path):
+def test_allocations_that_cannot_be_cancelled_are_listed(slurm, tmp_path):
     with leading(tmp_path, slurm.environment, command_timeout="2s") as leader:
         leader.start(UNTIL_GO, extra="--hold")
         wait_for(slurm.live_jobs, "the submission")

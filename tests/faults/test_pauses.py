@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch import leftovers, watchdog
+from anybatch.dispatch import recovery, watchdog
 from anybatch.dispatch.dispatcher import Dispatcher
 from anybatch.rundir import heartbeat, nfs
 from anybatch.rundir.layout import RunDir
@@ -110,14 +110,14 @@ def test_a_stopped_leader_keeps_a_new_allocation_and_a_used_one(slurm, tmp_path)
 
 
 def test_cancelling_a_stopped_leaders_run_leaves_its_files_alone(slurm, tmp_path, monkeypatch):
-    monkeypatch.setattr(leftovers, "_ANSWER_SECONDS", 1)
+    monkeypatch.setattr(recovery, "_ANSWER_SECONDS", 1)
     Path("Snakefile").write_text(CHAIN)
     with snakemake(tmp_path, slurm.environment) as run:
         wait_for(Path("started").exists, "the job")
         os.killpg(run.process.pid, signal.SIGSTOP)
         (folder,) = RunDir.all(".anybatch")
-        assert leftovers.cancel_run(folder, slurm.open()) == []
-        assert os.path.exists(folder.briefing)
+        assert recovery.cancel_run(folder, slurm.open()) == []
+        assert os.path.exists(folder.config)
         os.killpg(run.process.pid, signal.SIGCONT)
         assert "Traceback" not in run.fails().text
     assert slurm.live_jobs() == []
@@ -156,10 +156,10 @@ import os, sys, threading
 if "anybatch.runner" not in " ".join(sys.orig_argv):
     from anybatch.dispatch import dispatcher, watchdog
     watchdog.STALL_SECONDS = 6
-    def step(self, rung, step=dispatcher.Dispatcher.step):
+    def step(self, unread, step=dispatcher.Dispatcher.step):
         if any(name.startswith("started") for name in os.listdir()):
             {fault}
-        step(self, rung)
+        step(self, unread)
     dispatcher.Dispatcher.step = step
 """
 

@@ -31,7 +31,7 @@ def arguments(shape, site=MODERN, answers=None, **submission):
     return [word for word in words[5:] if word != "-rn"]
 
 
-def test_example_27_reserves_per_slot_and_limits_the_whole():
+def test_reserves_per_slot_and_limits_the_whole():
     assert arguments(FOUR, {"version": "10.1.0.14", "memory_reservation": "slot"}) == shlex.split(
         '-n 4 -M 4096MB -R "select[mem>4096MB] rusage[mem=1024MB] span[hosts=1]"'
     )
@@ -146,13 +146,13 @@ def test_extras_and_skips(extra, skip, expected):
     assert arguments(shape) == shlex.split(expected)
 
 
-def test_f20_and_bug_8_a_threaded_job_stays_on_one_host_unless_the_user_gave_a_span():
+def test_a_threaded_job_stays_on_one_host_unless_the_user_gave_a_span():
     assert arguments({"cpus_per_process": 8}) == ["-n", "8", "-R", "span[hosts=1]"]
     assert arguments({"cpus_per_process": 8, "extra": ("-R", "span[ptile=2]")}) == ["-n", "8", "-R", "span[ptile=2]"]
 
 
 @pytest.mark.parametrize(("memory", "text"), [(5 * MiB // 2, "3MB"), (4 * GiB, "4096MB"), (2**60, f"{2**40}MB")])
-def test_bug_6_sizes_are_binary_and_rounded_up(memory, text):
+def test_sizes_are_binary_and_rounded_up(memory, text):
     assert arguments({"memory": memory})[2:4] == ["-M", text]
 
 

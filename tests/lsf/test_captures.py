@@ -10,12 +10,9 @@ from anybatch.model.shape import Shape
 from anybatch.schedulers.base import Rejected, State, Submission, Unavailable
 from anybatch.schedulers.commands import Reply
 from anybatch.schedulers.lsf import hosts, listings
-from anybatch.schedulers.lsf.limits import read_limits
-from anybatch.schedulers.lsf.parameters import read_parameters
-from anybatch.schedulers.lsf.product import read_product
+from anybatch.schedulers.lsf.discovery import read_parameters, read_product
+from anybatch.schedulers.lsf.listings import Record, read_limits, read_reports
 from anybatch.schedulers.lsf.queues import read_queue_states
-from anybatch.schedulers.lsf.record import Record
-from anybatch.schedulers.lsf.reports import read_reports
 from anybatch.schedulers.lsf.states import status_of
 from anybatch.schedulers.lsf.units import UNITS, read_size, read_time_limit
 from tests.lsf.scripted import scripted

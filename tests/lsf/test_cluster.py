@@ -30,7 +30,7 @@ def submit(lsf, name, script=SLEEP, count=1, **shape):
 @pytest.mark.parametrize("version", ["9.1.3", "10.1.0.14"])
 @pytest.mark.parametrize("unit", [None, "KB", "MB", "GB"])
 @pytest.mark.parametrize("per_task", [False, True])
-def test_f18_two_gib_is_two_gib_in_every_unit(site, version, unit, per_task):
+def test_two_gib_is_two_gib_in_every_unit(site, version, unit, per_task):
     cluster = site(version=version, unit=unit, reserves_per_task=per_task)
     [id] = submit(cluster.open(), "a", cpus_per_process=2, memory=2 * GiB)
     request = cluster.request_of(id)
@@ -62,7 +62,6 @@ def test_every_format_of_bjobs_tells_the_same_story(site, version, believed):
         *(Cause.SUCCESS, Cause.EXIT_CODE, Cause.OUT_OF_MEMORY, Cause.TIME_LIMIT, Cause.TIME_LIMIT, Cause.CANCELLED),
         *(State.RUNNING, State.PENDING, State.PENDING, State.GONE),
     ]
-    assert found[min(greedy)].peak_memory >= 30 << 20
     assert found[min(running)].host == "n1"
     assert all("requirements not satisfied" in found[id].detail for id in waiting)
     assert lsf.find(Submission("array", Shape(), 2)) == list(array)

@@ -7,8 +7,7 @@ from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType, Queue
 from anybatch.schedulers.base import Submission
 from anybatch.schedulers.commands import Reply
-from anybatch.schedulers.lsf.conventions import SITE_KEYS
-from anybatch.schedulers.lsf.parameters import read_parameters
+from anybatch.schedulers.lsf.discovery import SITE_KEYS, read_parameters
 from anybatch.schedulers.lsf.scheduler import Lsf
 from anybatch.settings import Settings
 from tests.lsf.scripted import scripted
@@ -41,7 +40,7 @@ def write(path, text):
         ("", "delimited", False),
     ],
 )
-def test_example_28_and_bugs_1_and_2_the_version_decides_the_query(banner, status_format, suffix):
+def test_the_version_decides_the_query(banner, status_format, suffix):
     lsf = scripted({"lsid": banner, "bjobs": "Job <1> is not found"})
     assert (lsf.conventions.status_format, lsf.conventions.unit_suffix) == (status_format, suffix)
     lsf.status({"1": "a"})
@@ -66,7 +65,7 @@ def test_bugs_1_and_3_missing_commands_are_passed_over_and_nothing_is_asked_twic
     assert len(lsf.commands.lines) == len(set(lsf.commands.lines))
 
 
-def test_bug_3_a_command_that_hangs_is_given_up_on(tmp_path):
+def test_a_command_that_hangs_is_given_up_on(tmp_path):
     (tmp_path / "bparams").write_text("#!/bin/sh\nexec /bin/sleep 600\n")
     (tmp_path / "lsadmin").write_text("#!/bin/sh\necho ' LSF_UNIT_FOR_LIMITS = GB'\n")
     for script in tmp_path.iterdir():
@@ -75,17 +74,17 @@ def test_bug_3_a_command_that_hangs_is_given_up_on(tmp_path):
     assert findings(lsf)["unit"] == ("GB", "lsadmin showconf lim")
 
 
-def test_bug_4_quotes_comments_and_duplicates():
+def test_quotes_comments_and_duplicates():
     text = "A=\"x y\" # why\nB=1 #2\nC=k=v\nD=1\n#D=3\n  D = 2\r\nE='#'\nF=\nG=7\n"
     assert read_parameters(text) == {"A": "x y", "B": "1", "C": "k=v", "D": "2", "E": "#", "F": "", "G": "7"}
 
 
-def test_bug_4_a_no_per_slot_does_not_hide_a_yes_per_task():
+def test_a_no_per_slot_does_not_hide_a_yes_per_task():
     both = "RESOURCE_RESERVE_PER_SLOT = N\nRESOURCE_RESERVE_PER_TASK = y\n"
     assert scripted({"bparams -a": both}).conventions.reserves_per_slot
 
 
-def test_bug_5_only_this_clusters_files_are_read(tmp_path):
+def test_only_this_clusters_files_are_read(tmp_path):
     write(tmp_path / "backup/lsf.conf", "LSF_UNIT_FOR_LIMITS=GB")
     write(tmp_path / "lsbatch/another/configdir/lsb.params", "MAX_JOB_ARRAY_SIZE=7")
     conf = write(tmp_path / "lsf.conf", "RESOURCE_RESERVE_PER_TASK=Y")  # LSF ignores it in this file.

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from anybatch.cli import main
-from anybatch.schedulers.lsf.conventions import SITE_KEYS
-from anybatch.schedulers.lsf.record import Record
+from anybatch.schedulers.lsf.discovery import SITE_KEYS
+from anybatch.schedulers.lsf.listings import Record
 from anybatch.schedulers.lsf.states import status_of
 from tests.support.needs import PROJECT
 

@@ -7,11 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anybatch.schedulers.lsf import ids, listings
-from anybatch.schedulers.lsf.limits import read_limits
-from anybatch.schedulers.lsf.parameters import read_parameters
-from anybatch.schedulers.lsf.product import read_product
-from anybatch.schedulers.lsf.record import Record
-from anybatch.schedulers.lsf.reports import read_reports
+from anybatch.schedulers.lsf.discovery import read_parameters, read_product
+from anybatch.schedulers.lsf.listings import Record, read_limits, read_reports
 from anybatch.schedulers.lsf.states import status_of
 from tests.lsf.scripted import scripted
 
@@ -37,12 +34,12 @@ def test_no_text_breaks_a_parser(text):
 
 
 @pytest.mark.parametrize("ending", [";  AVG MEM: 1 Mbytes", ""])
-def test_example_29_and_bug_7_peak_memory_is_bytes_with_or_without_the_semicolon(ending):
+def test_peak_memory_is_bytes_with_or_without_the_semicolon(ending):
     (record,) = read_reports(f"Job <1>, Status <DONE>\n MAX M{BREAK}EM: 2.{BREAK}5 Gbytes{ending}\n")
     assert record.peak_memory == 2684354560
 
 
-def test_bug_7_nothing_in_the_jobs_command_is_taken_for_lsfs_own_words():
+def test_nothing_in_the_jobs_command_is_taken_for_lsfs_own_words():
     command = "a,b > c; Status <DONE>, MAX MEM: 9 Gbytes; TERM_MEMLIMIT Job <2>, Exited with exit code 3"
     assert read_reports(f"Job <1>, Job Name <x>, User <u>, Status <RUN>, Command <{command}>\n") == [
         Record("1", name="x", state="RUN")
@@ -81,12 +78,12 @@ def test_only_the_last_run_of_a_requeued_job_counts():
 @given(st.sets(st.tuples(st.integers(1, 3), st.integers(1, 120))), st.sets(st.integers(4, 9)))
 def test_compact_ids_name_exactly_the_jobs_given(elements, plain):
     given_ids = {f"{number}[{index}]" for number, index in elements} | set(map(str, plain))
-    words = ids.compact(given_ids)
+    words = ids.compress(given_ids)
     every_id = {f"{number}[{index}]" for number in (1, 2, 3) for index in range(1, 122)} | set("456789")
     assert {id for id in every_id if any(ids.covers(word, id) for word in words)} == given_ids
 
 
 def test_index_lists_are_short():
-    assert ids.compact(f"5[{index}]" for index in range(1, 1001)) == ["5[1-1000]"]
+    assert ids.compress(f"5[{index}]" for index in range(1, 1001)) == ["5[1-1000]"]
     scattered = (f"5[{index}]" for index in range(2_000_000_000, 2_000_000_300) if index % 3)
-    assert max(map(len, ids.compact(scattered))) <= 255
+    assert max(map(len, ids.compress(scattered))) <= 255

@@ -63,7 +63,7 @@ def test_the_reason_decides_whatever_the_state_and_code(terms, cause):
 
 def test_endings_without_a_known_reason():
     assert status(STAT="DONE", MAX_MEM="9 Mbytes", RUNTIMELIMIT="10.0/h", EXEC_HOST="2*h1:h2") == Status(
-        State.ENDED, Cause.SUCCESS, exit_code=0, time_limit=600, peak_memory=9 * 2**20, host="h1"
+        State.ENDED, Cause.SUCCESS, exit_code=0, time_limit=600, host="h1"
     )
     assert status(STAT="EXIT", EXIT_CODE="140", RUNTIMELIMIT="00:10:00").cause is Cause.EXIT_CODE
     assert status(STAT="EXIT", EXIT_CODE="").cause is Cause.UNKNOWN
@@ -114,7 +114,7 @@ def test_a_failed_query_is_never_an_empty_queue(status_format, reply):
     assert len(asked(lsf)) == 2
 
 
-def test_bug_8_broken_json_is_asked_again_as_text_this_once():
+def test_broken_json_is_asked_again_as_text_this_once():
     answers = {
         "bjobs -a -json": '{"COMMAND":"bjobs","RECORDS":[{"A":"x"y"}]}',
         "bjobs -a -noheader": "1|RUN|-|-|-|h|-|a",

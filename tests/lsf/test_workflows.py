@@ -40,7 +40,7 @@ def start_toil(directory, environment):
 
 
 @pytest.mark.parametrize("start", [start_snakemake, start_toil])
-def test_f19_f21_f22_no_admin_commands_a_lost_host_and_suspension(start, tmp_path, tmp_path_factory):
+def test_no_admin_commands_a_lost_host_and_suspension(start, tmp_path, tmp_path_factory):
     site = Installation(version="9.1.3", unit="GB", forbidden=("badmin", "lsadmin", "bparams"))
     overrides = {"ANYBATCH_SITE": "unit=GB", "ANYBATCH_POLL_INTERVAL": "1s"}
     with (

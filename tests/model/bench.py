@@ -9,8 +9,7 @@ from anybatch.model.layers import Layer
 from anybatch.model.site import Queue
 from anybatch.planning import Plan, Planner
 from anybatch.schedulers.base import Submission
-from anybatch.schedulers.choose import open_scheduler
-from anybatch.schedulers.dialects import read_request
+from anybatch.schedulers.registry import open_scheduler, read_request
 
 MIB, GIB, HOUR = 2**20, 2**30, 3600
 MODERN_LSF = {"version": "10.1.0.14", "unit": "MB", "memory_limit": "node"}

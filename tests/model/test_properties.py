@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from anybatch.config.profile import Profile, ScratchSection
 from anybatch.model.layers import CPUS, GEOMETRY, GPUS, MEMORY, SCRATCH, Layer, merge
-from anybatch.planning.draft import LEAST_MEMORY
+from anybatch.planning.resolving import LEAST_MEMORY
 from tests.model.bench import MIB, MODERN_LSF, Bench
 from tests.model.strategies import consistent_amounts, requests
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from anybatch import Request, RequestError
 from anybatch.model.request import KEYS
-from anybatch.schedulers.dialects import read_request
+from anybatch.schedulers.registry import read_request
 from tests.model.bench import GIB, MIB
 from tests.model.strategies import requests
 

@@ -13,7 +13,7 @@ from tests.tasks.images import wdl_environment
 # A user whose Python environment, with anybatch in it, is on the file server.
 ORDINARY_USER = f"""
 [ -e /nfs/venv ] && exit
-useradd --no-create-home --home-dir /nfs/user user
+useradd --system --user-group --no-create-home --home-dir /nfs/user user
 install --directory --owner user /nfs/user
 for path in {" ".join(map(str, Path(sys.executable).resolve().parents))}; do chmod o+rx $path; done
 chmod o+x /run/guest /run/guest/n?

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anybatch.schedulers.pbs.amounts import read_count, read_size, read_time, write_size, write_time
+from anybatch.schedulers.formats import write_time
+from anybatch.schedulers.pbs.units import read_count, read_size, read_time, write_size
 
 SIZES = {
     1: "1B",

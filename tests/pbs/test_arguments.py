@@ -14,9 +14,9 @@ from anybatch.model.request import Request
 from anybatch.model.shape import Shape
 from anybatch.planning import Planner
 from anybatch.schedulers.base import Submission
-from anybatch.schedulers.pbs.amounts import read_size
-from anybatch.schedulers.pbs.scheduler import Pbs
+from anybatch.schedulers.pbs.openpbs import Pbs
 from anybatch.schedulers.pbs.torque import Torque
+from anybatch.schedulers.pbs.units import read_size
 from anybatch.settings import Settings
 from tests.support.needs import PROJECT
 
@@ -36,22 +36,22 @@ def arguments(kind, environment=None, site=None, notices=None, **keys):
     return shlex.join(scheduler.submit_command(Submission("n", shape))).partition("-N n ")[2].replace(ALWAYS, "")
 
 
-def test_example_19_several_nodes():
+def test_several_nodes():
     assert arguments(Pbs, nodes=2, cpus=16, mem="32GiB", gpus=2, walltime="1d12h") == (
         "-l select=2:ncpus=8:mpiprocs=1:ompthreads=8:mem=16GB:ngpus=1 -l place=scatter -l walltime=36:00:00"
     )
 
 
-def test_example_21_a_share_of_memory_is_rounded_up():
+def test_a_share_of_memory_is_rounded_up():
     assert ":mem=342MB " in arguments(Pbs, nodes=3, mem="1GiB")
 
 
-def test_example_22_scratch():
+def test_scratch():
     keys = {"nodes": 2, "cpus": 8, "scratch_kind": "scratch_ssd", "scratch_per_cpu": "2GiB"}
     assert ":scratch_ssd=8192MB " in arguments(Pbs, **keys)
 
 
-def test_example_23_props():
+def test_props():
     assert arguments(Pbs, props="avx2,^slow,cl=zen") == "-l select=1:ncpus=1:avx2=true:slow=false:cl=zen"
 
 
@@ -59,21 +59,21 @@ def test_example_23_props():
     ("variable", "keys", "account"),
     [("envacct", {}, "-A envacct "), ("envacct", {"account": "mine"}, "-A mine "), ("", {}, "")],
 )
-def test_example_24_account(variable, keys, account):
+def test_account(variable, keys, account):
     assert arguments(Pbs, {"PBS_ACCOUNT": variable}, cpus=4, mem="8GiB", **keys) == (
         f"{account}-l select=1:ncpus=4:mem=8192MB"
     )
 
 
 @pytest.mark.parametrize("kind", [Pbs, Torque])
-def test_example_25_resource_spec(kind):
+def test_resource_spec(kind):
     notices = []
     keys = {"resource_spec": "nodes=1:ppn=4", "walltime": "1h", "nodes": 2, "gpus": 2}
     assert arguments(kind, notices=notices, **keys) == "-l nodes=1:ppn=4 -l walltime=1:00:00"
     assert any("GPU" in notice for notice in notices)
 
 
-def test_example_26_skip_and_extra():
+def test_skip_and_extra():
     keys = {"walltime": "1h", "skip": "select", "extra": "-l select=2:ncpus=1"}
     assert arguments(Pbs, **keys) == "-l walltime=1:00:00 -l select=2:ncpus=1"
 

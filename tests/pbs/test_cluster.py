@@ -35,7 +35,7 @@ def test_without_history_the_output_names_the_limit_and_nothing_is_a_success(clu
 
 
 @both
-def test_f26_a_job_sent_to_a_routing_queue_is_followed(jobs):
+def test_a_job_sent_to_a_routing_queue_is_followed(jobs):
     submission = jobs.submission("echo $PBS_QUEUE >queue; exit 4", queue="route")
     ids = jobs.send(submission)
     assert [status.exit_code for status in jobs.endings(ids)] == [4]

@@ -12,7 +12,7 @@ from anybatch.model.site import NodeType
 from anybatch.schedulers.base import LimitReached, Rejected, State, Submission, Unavailable
 from anybatch.schedulers.commands import NOT_FOUND, Reply
 from anybatch.schedulers.pbs.ids import ranges
-from anybatch.schedulers.pbs.scheduler import QDELS_AT_ONCE, Pbs
+from anybatch.schedulers.pbs.openpbs import QDELS_AT_ONCE, Pbs
 from anybatch.schedulers.pbs.torque import Torque
 from tests.pbs.replay import jobs, scripted, status_of
 from tests.pbs.standin.server import listing
@@ -23,7 +23,7 @@ RUNNING = {"job_state": "R"}
 
 
 @both
-def test_f23_one_call_about_our_own_ids(kind):
+def test_one_call_about_our_own_ids(kind):
     ids = [f"{number}.head" for number in range(20)]
     scheduler = scripted(kind, jobs(dict.fromkeys(ids, RUNNING)))
     assert list(status_of(scheduler, *ids)) == ids
@@ -32,7 +32,7 @@ def test_f23_one_call_about_our_own_ids(kind):
     assert [word for word in argv[1:] if not word.startswith("-")] == ids
 
 
-def test_f23_many_ids_share_a_connection_and_one_passed_over_is_asked_about_again():
+def test_many_ids_share_a_connection_and_one_passed_over_is_asked_about_again():
     ids = [f"{number}.head" for number in range(200)]
     second = jobs({"1.head": RUNNING}, 153, "qstat: Unknown Job Id 0.head\n")
     scheduler = scripted(Pbs, jobs(dict.fromkeys(ids[2:], RUNNING)), second)
@@ -60,20 +60,20 @@ def test_a_qstat_that_cannot_group_ids_is_asked_plainly():
         Reply(NOT_FOUND, stderr="qstat: No such file or directory"),
     ],
 )
-def test_f24_a_failed_query_is_no_news(kind, reply):
+def test_a_failed_query_is_no_news(kind, reply):
     with pytest.raises(Unavailable):
         status_of(scripted(kind, reply), "1.head")
 
 
 @both
-def test_f24_a_server_that_dies_in_mid_answer_leaves_the_rest_without_news(kind):
+def test_a_server_that_dies_in_mid_answer_leaves_the_rest_without_news(kind):
     reply = jobs({"1.head": RUNNING}, 255, "qstat: cannot connect to server head (errno=111)\n")
     assert list(status_of(scripted(kind, reply), "1.head", "2.head")) == ["1.head"]
 
 
 @both
 @pytest.mark.parametrize("shown", ["4711.head", "4711.HEAD.example.org", "4711"])
-def test_f25_an_id_has_several_spellings(kind, shown):
+def test_an_id_has_several_spellings(kind, shown):
     full = "4711.head.example.org"
     scheduler = scripted(kind, Reply(0, f"{full}\n"), jobs({shown: RUNNING}), Reply(0))
     assert scheduler.submit(JOB) == [full]
@@ -82,7 +82,7 @@ def test_f25_an_id_has_several_spellings(kind, shown):
     assert scheduler.commands.asked[-1] == ["qdel", full]
 
 
-def test_f25_the_same_number_on_another_server_is_another_job():
+def test_the_same_number_on_another_server_is_another_job():
     reply = jobs({"7.east": RUNNING}, 153, "qstat: Unknown Job Id 7.west\n")
     assert [status.state for status in status_of(scripted(Pbs, reply), "7.east", "7.west").values()] == [
         "running",
@@ -103,7 +103,7 @@ NO_ANSWER = Reply(255, stderr="qstat: cannot connect to server east (errno=111)\
         ({**MOVED, "substate": 92}, NO_ANSWER, State.ENDED, Cause.UNKNOWN),
     ],
 )
-def test_f26_a_job_is_followed_to_another_server(here, there, state, cause):
+def test_a_job_is_followed_to_another_server(here, there, state, cause):
     scheduler = scripted(Pbs, jobs({"5.head": here}), there, Reply(0))
     status = status_of(scheduler, "5.head")["5.head"]
     assert (status.state, status.cause) == (state, cause)

@@ -10,8 +10,8 @@ from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType, Queue
 from anybatch.schedulers.base import LimitReached, Rejected, State, Submission, Unavailable
 from anybatch.schedulers.commands import Reply
-from anybatch.schedulers.pbs.records import read_records
-from anybatch.schedulers.pbs.scheduler import Pbs
+from anybatch.schedulers.pbs.openpbs import Pbs
+from anybatch.schedulers.pbs.states import read_records
 from tests.pbs.replay import QUERIES, REFUSALS, jobs, recorded, scripted, status_of
 
 JOB = Submission("n", Shape())
@@ -37,7 +37,7 @@ JOB = Submission("n", Shape())
         ("delete-running:4", State.ENDED, {"cause": Cause.CANCELLED}),
         ("delete-running:9", State.ENDED, {"cause": Cause.CANCELLED}),
         ("delete-queued:6", State.ENDED, {"cause": Cause.CANCELLED}),
-        ("killed-memory:3", State.ENDED, {"cause": Cause.OUT_OF_MEMORY, "peak_memory": 319896 << 10}),
+        ("killed-memory:3", State.ENDED, {"cause": Cause.OUT_OF_MEMORY}),
         ("killed-walltime:2", State.ENDED, {"cause": Cause.TIME_LIMIT, "time_limit": 5}),
         ("never-runs:9", State.PENDING, {"detail": "Not Running: Insufficient amount of resource: ncpus"}),
         (

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from anybatch.dispatch.session import Engine, Handover, Session
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.dispatch.state import Outcome
-from anybatch.dispatch.world import Command
 from anybatch.engines.start import open_planner
 from anybatch.model.layers import Layer
 from anybatch.model.request import Request
@@ -34,7 +34,7 @@ class Leader:
         self.directory, self.said, self.aborted = directory, [], []
         self.planner = open_planner(settings, environment, self._log)
         self.session = Session(
-            Engine("test", "test", str(directory / "runs"), self._log, self.aborted.append), self.planner
+            SessionOptions("test", "test", str(directory / "runs"), self._log, self.aborted.append), self.planner
         )
         self._count = 0
 
@@ -47,8 +47,8 @@ class Leader:
         log, ended = self.directory / f"{self._count}.log", queue.Queue()
         command = Command(["bash", "-c", command]) if isinstance(command, str) else command
         plan = self.planner.plan(name, [Layer("the test", Request(**request))])
-        handover = Handover(name, "", plan, command, lambda *end: ended.put(Result(*end, log)), key, log=str(log))
-        self.number = self.session.submit(handover)
+        spec = JobSpec(name, "", plan, command, lambda *end: ended.put(Result(*end, log)), key, log=str(log))
+        self.number = self.session.submit(spec)
         return lambda timeout=200: ended.get(timeout=timeout)
 
     def run(self, command, **options):

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch import state, watch, world
-from anybatch.dispatch.session import Handover
-from anybatch.dispatch.world import Command
+from anybatch.dispatch import poller, run_io, state
+from anybatch.dispatch.jobs import Command, JobSpec
 from anybatch.model.cause import Cause
 from anybatch.model.layers import Layer
 from anybatch.model.request import Request
@@ -123,7 +122,7 @@ def test_a_request_too_small_for_the_engine_is_raised(leader):
 
 def test_the_warning_before_a_time_limit_reaches_the_job(leader, monkeypatch):
     assert [state.warning_time(seconds) for seconds in (3, 300, 3600)] == [54, 270, 3570]
-    for module in (world, watch):
+    for module in (run_io, poller):
         monkeypatch.setattr(module, "warning_time", lambda walltime: 2)
     script = "trap 'echo warned; kill $!; exit 0' USR2; sleep 1000 & wait"
     result = leader.run(Command(["bash", "-c", script], warn=True), walltime="1h")
@@ -133,7 +132,7 @@ def test_the_warning_before_a_time_limit_reaches_the_job(leader, monkeypatch):
 def test_an_engine_that_is_slow_to_listen_holds_no_job_up(leader):
     listening = threading.Event()
     plan = leader.planner.plan("job", [])
-    leader.session.submit(Handover("job", "", plan, Command(["touch", "first"]), lambda *end: listening.wait()))
+    leader.session.submit(JobSpec("job", "", plan, Command(["touch", "first"]), lambda *end: listening.wait()))
     wait_for(Path("first").exists, "the first job")
     waits = [leader.start(f"touch {number}.ran") for number in range(5)]
     wait_for(lambda: len(list(Path().glob("*.ran"))) == 5, "the other jobs")

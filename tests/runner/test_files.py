@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anybatch.dispatch.pruning import prune_logs
-from anybatch.dispatch.session import Handover
-from anybatch.dispatch.world import Command, RealWorld
+from anybatch.dispatch.cleanup import prune_logs
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.run_io import RunIO
 from anybatch.rundir import lines
 from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir, log_name
@@ -71,7 +71,7 @@ def test_no_text_decides_where_a_log_lands(name, label):
 
 
 def test_jobs_end_although_listings_show_nothing(leader, monkeypatch):
-    monkeypatch.setattr(RealWorld, "rung", lambda world: [])
+    monkeypatch.setattr(RunIO, "unread", lambda io: [])
     assert all(wait().outcome.succeeded for wait in [leader.start("true") for _ in range(10)])
 
 
@@ -106,7 +106,7 @@ def test_a_full_disk_costs_a_pause_and_no_result(tmp_path, small):
 
 
 def test_a_disk_that_stays_full_costs_the_allocation_and_not_the_result(tmp_path, small):
-    environment = customised(tmp_path, "from anybatch.runner import post; post.PATIENCE_SECONDS = 1")
+    environment = customised(tmp_path, "from anybatch.runner import mailbox; mailbox.PATIENCE_SECONDS = 1")
     with leading(tmp_path, environment, scheduler="local", dir=str(small), poll_interval="1s") as leader:
         # The second half leaves no room in the last block of the runner's reports.
         wait = leader.start(f'{FILL}; yes "" >>small/runs/*/work/mail/1.reports; echo ran >>runs.txt')
@@ -118,7 +118,9 @@ def test_a_disk_that_stays_full_costs_the_allocation_and_not_the_result(tmp_path
 
 def test_a_full_disk_keeps_no_idle_allocation_and_fails_no_job(slurm, tmp_path, small):
     # Mounts that are made now do not reach the nodes of the cluster, so they use the leader's.
-    environment = customised(tmp_path, "from anybatch.runner import post; post.PATIENCE_SECONDS = 1", slurm.environment)
+    environment = customised(
+        tmp_path, "from anybatch.runner import mailbox; mailbox.PATIENCE_SECONDS = 1", slurm.environment
+    )
     run_files = f"/proc/{os.getpid()}/root{small}"
     with leading(tmp_path, environment, dir=run_files, poll_interval="1s") as leader:
         wait = leader.start("echo ran >>runs.txt", extra="--begin=now+5")
@@ -136,7 +138,7 @@ def test_only_old_successful_logs_are_pruned(leader):
     ended = []
     for command in ("true", "false"):
         plan = leader.planner.plan(command, [])
-        leader.session.submit(Handover(command, "", plan, Command([command]), lambda *end: ended.append(end)))
+        leader.session.submit(JobSpec(command, "", plan, Command([command]), lambda *end: ended.append(end)))
     wait_for(lambda: len(ended) == 2, "both jobs")
     leader.session.close()
     logs = Path(leader.session.run.logs)

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from anybatch.dispatch.world import Command
+from anybatch.dispatch.jobs import Command
 from anybatch.model.cause import Cause
 from tests.runner.session import leading
 

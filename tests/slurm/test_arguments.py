@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from anybatch.errors import RequestError
 from anybatch.model.shape import Scratch, Shape
 from anybatch.schedulers.base import Submission
-from anybatch.schedulers.slurm.amounts import MIB, read_size, read_time, write_size, write_time
+from anybatch.schedulers.formats import write_time
+from anybatch.schedulers.slurm.units import MIB, read_time, write_size
 from anybatch.settings import Settings
 from tests.slurm.scripted import scripted
 
@@ -102,5 +103,5 @@ def test_nodes_to_avoid_add_up_and_unknown_hosts_are_left_out():
 
 @given(st.integers(1, 1 << 50), st.integers(1, 10**8))
 def test_amounts_are_never_rounded_down(size, seconds):
-    assert size <= read_size(write_size(size)) < size + MIB
+    assert size <= int(write_size(size).removesuffix("M")) * MIB < size + MIB
     assert read_time(write_time(seconds)) == seconds

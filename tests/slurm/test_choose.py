@@ -1,7 +1,7 @@
 import pytest
 
 from anybatch.errors import ConfigError
-from anybatch.schedulers.choose import detect, open_scheduler
+from anybatch.schedulers.registry import detect, open_scheduler
 from anybatch.settings import Settings
 from tests.support.wrappers import Wrappers
 

@@ -104,7 +104,7 @@ def test_the_users_variables_do_not_change_our_calls(slurm, tmp_path):
 
 def test_a_leader_that_is_itself_a_job_passes_on_nothing_of_its_allocation(jobs, slurm):
     leader = (
-        "import os; from anybatch.schedulers.choose import open_scheduler; from anybatch.settings import Settings;"
+        "import os; from anybatch.schedulers.registry import open_scheduler; from anybatch.settings import Settings;"
         "from anybatch.schedulers.base import Submission; from anybatch.model.shape import Shape;"
         "script = 'srun printenv SLURM_MEM_PER_NODE SLURM_MEM_PER_CPU >draft 2>&1; mv draft inner';"
         "open_scheduler(Settings(), os.environ).submit(Submission('inner', Shape(memory=300 << 20), 1, script))"

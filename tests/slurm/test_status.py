@@ -120,16 +120,16 @@ def test_notices_and_other_jobs_names_do_not_disturb():
 
 
 def test_accounting_explains_a_forgotten_job():
-    sacct = "7|COMPLETED|0:0|7|00:10:00||n1|ours\n7.batch|OUT_OF_MEMORY|0:125|7.batch||2048K|n1|batch\n"
+    sacct = "7|COMPLETED|0:0|7|00:10:00|n1|ours\n7.batch|OUT_OF_MEMORY|0:125|7.batch||n1|batch\n"
     status = status_of("", sacct)
-    assert (status.cause, status.peak_memory) == (Cause.OUT_OF_MEMORY, 2 << 20)
+    assert status.cause is Cause.OUT_OF_MEMORY
 
 
 @pytest.mark.parametrize(
     "sacct",
     [
-        "7|COMPLETED|0:0|7|00:10:00||n1|last-years-job\n",
-        "7|RUNNING|0:0|7|00:10:00||n1|ours\n",
+        "7|COMPLETED|0:0|7|00:10:00|n1|last-years-job\n",
+        "7|RUNNING|0:0|7|00:10:00|n1|ours\n",
         Reply(1, stderr="sacct: error: Problem talking to the database: Connection refused"),
     ],
 )
@@ -152,7 +152,7 @@ def test_absent_accounting_is_asked_once():
 
 
 @pytest.mark.parametrize("as_arrays", [True, False])
-def test_46000_jobs_take_few_commands_within_the_argument_limit(as_arrays):
+def test_jobs_take_few_commands_within_the_argument_limit(as_arrays):
     numbers = range(60_000_000, 60_000_046 if as_arrays else 60_046_000)
     ids = [f"{number}_{index}" for number in numbers for index in range(1, 1001)] if as_arrays else map(str, numbers)
     names = dict.fromkeys(ids, "ours")

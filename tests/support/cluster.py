@@ -75,7 +75,7 @@ class Cluster(ABC):
 
     def open(self, environment: dict[str, str] | None = None, **settings: Any) -> Scheduler:
         """The product's view of this cluster."""
-        from anybatch.schedulers.choose import open_scheduler
+        from anybatch.schedulers.registry import open_scheduler
 
         return open_scheduler(Settings(**{"scheduler": self.scheduler, **settings}), environment or self.environment)
 

@@ -24,7 +24,8 @@ def need_programs(*programs: str) -> None:
 
 
 def shared_path(relative: str) -> Path:
-    """Test data that is kept beside the checkout, not in it."""
+    """Other people's data, which is kept beside the checkout. Only this may be missing in CI."""
     path = PROJECT.parent / "shared" / relative
-    need(path.exists(), f"../shared/{relative} is absent")
+    if not path.exists():
+        pytest.skip(f"../shared/{relative} is absent", allow_module_level=True)
     return path

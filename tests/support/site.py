@@ -2,12 +2,9 @@
 
 import pytest
 
-from anybatch.schedulers.choose import open_scheduler
+from anybatch.schedulers.registry import descriptors, open_scheduler
 from anybatch.settings import Settings
 from tests.support.cluster import Cluster
-
-PROGRAMS = {"slurm": ("sbatch", "squeue"), "lsf": ("bsub", "bjobs"), "pbs": ("qsub", "qstat")}
-PROGRAMS["torque"] = PROGRAMS["pbs"]
 
 
 class SiteCluster(Cluster):
@@ -22,7 +19,7 @@ class SiteCluster(Cluster):
     def start(self) -> None:
         chosen = Settings(scheduler=self.environment.get("ANYBATCH_SCHEDULER", "auto"))
         self.scheduler = open_scheduler(chosen, self.environment).name
-        self.submit_program, self.status_program = PROGRAMS[self.scheduler]
+        self.submit_program, self.status_program = descriptors()[self.scheduler].programs[:2]
 
     def stop(self) -> None:
         pass

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from anybatch.errors import RequestError
 from anybatch.tasks import Binary, Compss, Container, Decaf, Function, Mpi, MpiFunction, Mpmd, OmpSs, OpenCl, Program
-from anybatch.tasks.described import KINDS, from_description, from_launch_line
-from anybatch.tasks.rules import check_rule
+from anybatch.tasks.described import KINDS, check_rule, from_description, from_launch_line
 
 REQUESTS = [
     (Binary("a", args="-x 'y z'", working_dir="out", fail_by_exit_value=False), {}),

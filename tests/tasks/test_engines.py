@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import PROJECT, need_programs, shared_path
+from tests.support.needs import PROJECT, need_programs
 from tests.support.workflows import PROGRAMS, Run, snakemake, toil
 from tests.tasks.conftest import EXAMPLES, ranks_in
 from tests.tasks.images import wdl_environment
@@ -164,9 +164,9 @@ def test_cwl_mpi_requirement_gets_an_allocation_of_its_size(examples, watched):
 def test_wdl_runs_in_an_offline_image(slurm, tmp_path):
     need_programs("apptainer", "singularity")
     environment = {**slurm.environment, **wdl_environment(tmp_path / "images")}
-    options = ["--container", "singularity", "--input", '{"lanes.width": 3}', "--outputDirectory", "out"]
-    run = toil(tmp_path, environment, shared_path("workloads/scatter.wdl"), *options).succeeds()
-    assert Path(json.loads(run.stdout)["lanes.result"]).read_text() == "0.1\n1.1\n2.1\n"
+    options = ["--container", "singularity", "--input", '{"fan.labels": ["a", "b", "c"]}', "--outputDirectory", "out"]
+    run = toil(tmp_path, environment, PROJECT / "benchmark/workloads/scatter.wdl", *options).succeeds()
+    assert Path(json.loads(run.stdout)["fan.result"]).read_text() == "a\nb\nc\n"
 
 
 def test_the_manuals_examples_are_the_files_that_run_here():

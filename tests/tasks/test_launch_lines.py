@@ -16,7 +16,6 @@ from anybatch.schedulers.slurm.launch import expand_hosts
 from anybatch.tasks import Binary, Container, Mpi, MpiFunction, Mpmd, Program
 from anybatch.tasks.mpi import RANK
 from anybatch.tasks.stage import Stage
-from tests.support.needs import shared_path
 
 OPEN_MPI = "mpirun (Open MPI) 4.1.4"
 TWO_BY_TWO = {"nodes": 2, "processes_per_node": 2}
@@ -29,21 +28,19 @@ def _recorders_start_no_ranks(monkeypatch):
     monkeypatch.setattr(Stage, "ranks_done", lambda stage: stage.layout.shape.processes)
 
 
-def seen_by_job(cluster: str, request: str, reader: str) -> str:
-    """What the recorded job that was submitted with these last arguments printed."""
-    calls = json.loads(shared_path(f"captures/{cluster}/geometry.json").read_text())
-    start = next(index for index, call in enumerate(calls) if " ".join(call["argv"]).endswith(request))
-    return next(call["stdout"] for call in calls[start:] if call["argv"][0] == reader)
+def seen_by_job(cluster: str, request: str) -> str:
+    """What a job printed on the real scheduler, when submitted with these last arguments."""
+    return json.loads(Path(__file__).with_name("seen_by_jobs.json").read_text())[cluster][request]
 
 
 def pbs(request: str) -> dict[str, str]:
-    *hosts, variables = seen_by_job("openpbs", request, "cat").splitlines()
+    *hosts, variables = seen_by_job("openpbs", request).splitlines()
     Path("nodefile").write_text("".join(f"{host}\n" for host in hosts))
     return {"PBS_NODEFILE": os.path.abspath("nodefile"), **dict(word.split("=") for word in variables.split())}
 
 
 def lsf(request: str) -> dict[str, str]:
-    return dict(line.split("=") for line in seen_by_job("volclava", request, "grep").splitlines())
+    return dict(line.split("=") for line in seen_by_job("volclava", request).splitlines())
 
 
 def line(call: dict) -> str:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch import watch, world
-from anybatch.dispatch.world import Command
+from anybatch.dispatch import poller, run_io
+from anybatch.dispatch.jobs import Command
 from anybatch.model.cause import Cause
 from tests.runner.session import customised, leading
 from tests.support.waiting import wait_for
@@ -82,7 +82,7 @@ def test_a_cancel_is_not_taken_for_the_warning(slurm, tmp_path):
 
 
 def test_toils_warning_waits_for_a_limit_that_was_extended(slurm, tmp_path, monkeypatch):
-    for module in (world, watch):
+    for module in (run_io, poller):
         monkeypatch.setattr(module, "warning_time", lambda limit: limit / 20)
     script = (
         "trap 'echo $SECONDS; kill $!; exit' USR2; scontrol update JobId=$SLURM_JOB_ID TimeLimit=5; sleep 99 & wait"

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from anybatch.cli.exits import Exit, Failure
+from anybatch.cli.options import Exit, Failure
 from anybatch.errors import AnybatchError, RequestError
 from anybatch.report.reading import RecordError
 

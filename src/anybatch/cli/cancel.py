@@ -4,8 +4,8 @@ import os
 
 import click
 
-from anybatch.cli.exits import Exit, Failure
-from anybatch.cli.finding import Follower, config_option, dir_option, find_run, profile_here, run_argument, runs_in
+from anybatch.cli.lookup import Follower, config_option, dir_option, find_run, profile_here, run_argument, runs_in
+from anybatch.cli.options import Exit, Failure
 from anybatch.report import words
 from anybatch.report.figures import count_allocations
 from anybatch.report.run import RunState
@@ -28,9 +28,9 @@ def cancel(run: str | None, dir: str | None, config: str | None) -> None:
 
     Exits with 1 if any may be left, with 2 if several runs could be meant, and with 3 if there is no such run.
     """
-    from anybatch.dispatch.leftovers import cancel_run
+    from anybatch.dispatch.recovery import cancel_run
     from anybatch.schedulers.base import Unavailable
-    from anybatch.schedulers.choose import CLASSES, open_scheduler
+    from anybatch.schedulers.registry import descriptors, open_scheduler
 
     folder = find_run(run, dir) if run else _unfinished(dir)
     found = Follower(folder).read()
@@ -43,7 +43,9 @@ def cancel(run: str | None, dir: str | None, config: str | None) -> None:
             f"Cannot cancel run {name}: its working files, {folder.work}, are gone or not yours.", Exit.PROBLEM
         )
     # Damage may have taken the line that names the scheduler.
-    profile = profile_here({"scheduler": found.scheduler if found.scheduler in CLASSES else None, "config": config})
+    profile = profile_here(
+        {"scheduler": found.scheduler if found.scheduler in descriptors() else None, "config": config}
+    )
     again = f"Run 'anybatch cancel {name}' again"
     try:
         survivors = cancel_run(folder, open_scheduler(profile.settings, os.environ))

@@ -17,7 +17,7 @@ ENGINE_SECONDS = 120
 NODE_LOCAL = ("/tmp", "/var/tmp", "/dev/shm")
 
 
-class Verdict(StrEnum):
+class Level(StrEnum):
     OK = "ok"
     NOTE = "note"
     PROBLEM = "problem"
@@ -26,7 +26,7 @@ class Verdict(StrEnum):
 @dataclass(frozen=True)
 class Check:
     name: str
-    verdict: Verdict
+    verdict: Level
     text: str
     remedy: str = ""
 
@@ -36,8 +36,8 @@ def check_scheduler(scheduler: Scheduler) -> Check:
         scheduler.find(Submission("anybatch-doctor", Shape()))
     except Unavailable as error:
         remedy = "Load the cluster's module, or use a host that may submit. If its server is down, ask the admins."
-        return Check("scheduler", Verdict.PROBLEM, f"{scheduler.name} does not answer: {error}", remedy)
-    return Check("scheduler", Verdict.OK, f"{words.product(scheduler.name, scheduler.site.version)} answers")
+        return Check("scheduler", Level.PROBLEM, f"{scheduler.name} does not answer: {error}", remedy)
+    return Check("scheduler", Level.OK, f"{words.product(scheduler.name, scheduler.site.version)} answers")
 
 
 def check_directory(path: str) -> Check:
@@ -48,10 +48,10 @@ def check_directory(path: str) -> Check:
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"anybatch")
     except OSError as error:
-        return Check(name, Verdict.PROBLEM, f"cannot write in {existing}: {error.strerror}", remedy)
+        return Check(name, Level.PROBLEM, f"cannot write in {existing}: {error.strerror}", remedy)
     if any(place.is_relative_to(local) for local in NODE_LOCAL):
-        return Check(name, Verdict.NOTE, f"{place} is writable, but on most clusters the nodes cannot see it", remedy)
-    return Check(name, Verdict.OK, f"{place} is writable")
+        return Check(name, Level.NOTE, f"{place} is writable, but on most clusters the nodes cannot see it", remedy)
+    return Check(name, Level.OK, f"{place} is writable")
 
 
 def check_engine(name: str) -> Check:
@@ -59,16 +59,21 @@ def check_engine(name: str) -> Check:
     program = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
     if program is None:
         remedy = f"To use it, install anybatch with its [{name}] extra."
-        return Check(name, Verdict.NOTE, "not installed", remedy)
+        return Check(name, Level.NOTE, "not installed", remedy)
     try:
         options = _options_of(name, program)
     except (OSError, subprocess.SubprocessError) as error:
         said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip().rpartition("\n")[2]
-        return Check(name, Verdict.PROBLEM, f"{program} does not start: {said or error}", f"Reinstall {name}.")
+        return Check(name, Level.PROBLEM, f"{program} does not start: {said or error}", f"Reinstall {name}.")
     if b"anybatch-scheduler" in options or b"anybatchScheduler" in options:
-        return Check(name, Verdict.OK, f"{program} sees the plugin")
+        argv = [sys.executable, "-P", "-m", "anybatch.engines.check", name]
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        if done.returncode:
+            return Check(name, Level.PROBLEM, done.stderr.strip().rpartition("\n")[2])
+        notices = done.stdout.strip()
+        return Check(name, Level.NOTE if notices else Level.OK, f"{program} sees the plugin", notices)
     remedy = f"Install anybatch in that command's environment, or use a {name} from {sys.prefix}."
-    return Check(name, Verdict.PROBLEM, f"{program} does not see the plugin", remedy)
+    return Check(name, Level.PROBLEM, f"{program} does not see the plugin", remedy)
 
 
 def _options_of(name: str, program: str) -> bytes:

@@ -12,10 +12,9 @@ from rich.padding import Padding
 from rich.text import Text
 
 from anybatch.cli import terminal
-from anybatch.cli.asking import request_argument, typed_layer
-from anybatch.cli.checks import Check, Verdict, check_directory, check_engine, check_scheduler
-from anybatch.cli.exits import Exit
-from anybatch.cli.finding import DEFAULT_DIR, config_option, dir_option, profile_here, scheduler_option
+from anybatch.cli.checks import Check, Level, check_directory, check_engine, check_scheduler
+from anybatch.cli.lookup import DEFAULT_DIR, config_option, dir_option, profile_here, scheduler_option
+from anybatch.cli.options import Exit, request_argument, typed_layer
 from anybatch.cli.terminal import heading, table, text
 from anybatch.errors import ConfigError
 from anybatch.model.layers import Layer
@@ -23,10 +22,10 @@ from anybatch.model.site import Queue, Site
 from anybatch.model.units import parse_walltime
 from anybatch.planning import Planner
 from anybatch.report import words
-from anybatch.schedulers.choose import open_scheduler
+from anybatch.schedulers.registry import open_scheduler
 
 ENGINES = "snakemake", "toil"
-STYLES = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.PROBLEM: "bold red"}
+STYLES = {Level.OK: "green", Level.NOTE: "yellow", Level.PROBLEM: "bold red"}
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Examination:
 
     @property
     def healthy(self) -> bool:
-        return all(check.verdict is not Verdict.PROBLEM for check in self.checks)
+        return all(check.verdict is not Level.PROBLEM for check in self.checks)
 
 
 @click.command()
@@ -79,8 +78,8 @@ def doctor(
         engines = pool.map(check_engine, ENGINES)
         found = _examine({"scheduler": scheduler, "config": config, "dir": dir}, request, wait)
         checks = list(engines)
-    if all(check.verdict is Verdict.NOTE for check in checks):
-        checks = [replace(check, verdict=Verdict.PROBLEM) for check in checks]
+    if all(check.text == "not installed" for check in checks):
+        checks = [replace(check, verdict=Level.PROBLEM) for check in checks]
     found.checks += checks
     if as_json:
         terminal.show_json({"healthy": found.healthy, **asdict(found)})
@@ -95,13 +94,13 @@ def _examine(flags: dict[str, str | None], request: Layer | None, wait: int) -> 
     try:
         profile = profile_here(flags)
         found.profiles = [str(file) for file in profile.files]
-        found.checks.append(Check(subject, Verdict.OK, ", then ".join(found.profiles) or "none, and none is needed"))
+        found.checks.append(Check(subject, Level.OK, ", then ".join(found.profiles) or "none, and none is needed"))
         found.checks.append(check_directory(profile.settings.dir or DEFAULT_DIR))
         subject = "scheduler"
         scheduler = open_scheduler(profile.settings, os.environ)
         found.scheduler, found.site = scheduler.name, scheduler.site
     except ConfigError as error:
-        found.checks.append(Check(subject, Verdict.PROBLEM, "cannot be used", str(error)))
+        found.checks.append(Check(subject, Level.PROBLEM, "cannot be used", str(error)))
         return found
     found.checks.append(check_scheduler(scheduler))
     if request and found.healthy:
@@ -110,7 +109,7 @@ def _examine(flags: dict[str, str | None], request: Layer | None, wait: int) -> 
         planner = Planner(profile, scheduler, lambda notice: click.echo(words.printable(notice), err=True))
         found.checks.append(check_job(planner, request, wait))
     elif request:
-        found.checks.append(Check("test job", Verdict.NOTE, "not submitted, because of the problems above"))
+        found.checks.append(Check("test job", Level.NOTE, "not submitted, because of the problems above"))
     return found
 
 

@@ -11,8 +11,8 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from anybatch.cli import terminal
-from anybatch.cli.asking import request_argument, typed_layer
-from anybatch.cli.finding import DEFAULT_DIR, config_option, profile_here, scheduler_option
+from anybatch.cli.lookup import DEFAULT_DIR, config_option, profile_here, scheduler_option
+from anybatch.cli.options import request_argument, typed_layer
 from anybatch.cli.terminal import heading, table, text
 from anybatch.dispatch.script import batch_script
 from anybatch.errors import ConfigError
@@ -20,7 +20,7 @@ from anybatch.planning import Planner
 from anybatch.report import words
 from anybatch.rundir.layout import RunDir
 from anybatch.schedulers.base import Submission
-from anybatch.schedulers.choose import open_scheduler
+from anybatch.schedulers.registry import open_scheduler
 
 
 @click.command()

@@ -10,11 +10,11 @@ from importlib.util import find_spec
 
 import click
 
-from anybatch.cli.checks import Check, Verdict
-from anybatch.cli.finding import DEFAULT_DIR
-from anybatch.dispatch.session import Engine, Handover, Session
+from anybatch.cli.checks import Check, Level
+from anybatch.cli.lookup import DEFAULT_DIR
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.dispatch.state import Outcome
-from anybatch.dispatch.world import Command
 from anybatch.errors import AnybatchError
 from anybatch.model.cause import Cause
 from anybatch.model.layers import Layer
@@ -45,33 +45,33 @@ def check_job(planner: Planner, typed: Layer, patience: float) -> Check:
     try:
         plan = planner.plan("doctor", [typed, SMALL])
         session = Session(
-            Engine("doctor", "", DEFAULT_DIR, _log, lambda error: endings.put((None, str(error)))), planner
+            SessionOptions("doctor", "", DEFAULT_DIR, _log, lambda error: endings.put((None, str(error)))), planner
         )
     except AnybatchError as error:
-        return Check(NAME, Verdict.PROBLEM, "it could not be submitted", str(error))
+        return Check(NAME, Level.PROBLEM, "it could not be submitted", str(error))
 
     click.echo(words.printable(f"Submitting one job ({plan.shape}) and waiting for it."), err=True)
     began = time.monotonic()
     try:
-        session.submit(Handover("doctor", "", plan, command, lambda outcome, message: endings.put((outcome, message))))
+        session.submit(JobSpec("doctor", "", plan, command, lambda outcome, message: endings.put((outcome, message))))
         outcome, message = endings.get(timeout=patience)
         took = words.duration(time.monotonic() - began)
     except queue.Empty:
         why = ", ".join(session.waiting_reasons()) or "the scheduler gave no reason"
         remedy = "Allow more time with --wait, or try another queue with queue=NAME."
-        return Check(NAME, Verdict.PROBLEM, f"cancelled after waiting {words.duration(patience)}: {why}", remedy)
+        return Check(NAME, Level.PROBLEM, f"cancelled after waiting {words.duration(patience)}: {why}", remedy)
     finally:
         session.close()
 
     if not (outcome and outcome.succeeded and outcome.allocation):
         usual = f"Put that right and try again. The job's files are in {session.run.path}."
-        return Check(NAME, Verdict.PROBLEM, message, REMEDIES.get(outcome.cause, usual) if outcome else usual)
-    # Or it would pass for the user's latest run.
+        return Check(NAME, Level.PROBLEM, message, REMEDIES.get(outcome.cause, usual) if outcome else usual)
+    # If it were kept, other commands would take it for the user's latest run.
     if not os.path.exists(session.run.work):
         shutil.rmtree(session.run.path, ignore_errors=True)
     seen = f"the run directory, the working directory, and this Python with {', '.join(packages)}"
     return Check(
-        NAME, Verdict.OK, f"job {outcome.allocation.id} was done in {took}; {outcome.allocation.host} sees {seen}"
+        NAME, Level.OK, f"job {outcome.allocation.id} was done in {took}; {outcome.allocation.host} sees {seen}"
     )
 
 

@@ -10,8 +10,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from anybatch.cli import terminal
-from anybatch.cli.exits import Exit, Failure
-from anybatch.cli.finding import Follower, dir_option, find_run
+from anybatch.cli.lookup import Follower, dir_option, find_run
+from anybatch.cli.options import Exit, Failure
 from anybatch.cli.terminal import name_cell, table, text
 from anybatch.report import export, words
 from anybatch.report.figures import Figures, RuleFigures, Spread, figures_of

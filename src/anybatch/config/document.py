@@ -10,13 +10,13 @@ from anybatch.config.profile import JobSections, Profile, ScratchSection
 from anybatch.config.values import read_setting
 from anybatch.config.yaml_text import read_yaml
 from anybatch.errors import ConfigError, RequestError
-from anybatch.model.geometry import infer
 from anybatch.model.layers import Layer
 from anybatch.model.props import parse_props
 from anybatch.model.request import ALIASES, KEYS, MISTAKES
+from anybatch.model.resolve import infer
 from anybatch.model.spelling import snake_case, unknown_key
 from anybatch.model.units import parse_text
-from anybatch.schedulers.dialects import DIALECTS, NATIVE_KEYS, SCHEDULERS, read_request
+from anybatch.schedulers.registry import descriptors, dialects, native_keys, read_request
 from anybatch.settings import declared
 
 SECTIONS = ("defaults", "queues", "jobs", "scratch", "features")
@@ -34,7 +34,7 @@ def add_file(profile: Profile, path: Path) -> tuple[Profile, dict[str, Any]]:
     document = _mapping(read_yaml(path), str(path))
     settable = declared().keys() - {"config"}
     for key in map(snake_case, document):
-        if key in {*KEYS, *ALIASES, *MISTAKES, *NATIVE_KEYS} - {*settable, *SECTIONS, *_MISTAKES}:
+        if key in {*KEYS, *ALIASES, *MISTAKES, *native_keys()} - {*settable, *SECTIONS, *_MISTAKES}:
             raise ConfigError(f"{path}: {key!r} is a resource, so it goes under 'defaults', 'queues' or 'jobs'.")
     keys = _known(document, [*settable, *SECTIONS], str(path))
 
@@ -43,7 +43,7 @@ def add_file(profile: Profile, path: Path) -> tuple[Profile, dict[str, Any]]:
 
     queues = {name: _layer(values, f"queues.{name}", path) for name, values in section("queues").items()}
     for name, layer in queues.items():
-        if any(dialect.translate(layer).request.queue for dialect in DIALECTS):
+        if any(dialect.translate(layer).request.queue for dialect in dialects()):
             raise ConfigError(f"{path}: queues.{name}: a queue's section cannot name a queue.")
     jobs = {name: _layer(values, f"jobs.{name}", path) for name, values in section("jobs").items()}
     scratch = {name: _scratch(values, f"{path}: scratch.{name}") for name, values in section("scratch").items()}
@@ -97,7 +97,7 @@ def _layer(values: object, section: str, path: Path) -> Layer:
         request = read_request(_mapping(values, f"{path}: {section}"))
         infer(request.nodes, request.processes, request.processes_per_node)
         layer = Layer(f"{section} in {path}", request)
-        for dialect in DIALECTS:
+        for dialect in dialects():
             dialect.translate(layer)
         return layer
 
@@ -105,8 +105,8 @@ def _layer(values: object, section: str, path: Path) -> Layer:
 def _scratch(values: object, where: str) -> ScratchSection:
     keys = _known(_mapping(values, where), ("resource", "path", "props"), where)
     resource = keys.get("resource", {})
-    by_scheduler = resource if isinstance(resource, Mapping) else dict.fromkeys(SCHEDULERS, resource)
-    names = _known(by_scheduler, SCHEDULERS, f"{where}.resource")
+    by_scheduler = resource if isinstance(resource, Mapping) else dict.fromkeys(descriptors(), resource)
+    names = _known(by_scheduler, descriptors(), f"{where}.resource")
     with _at(where):
         return ScratchSection(
             resources={scheduler: parse_text(name).lstrip("-") for scheduler, name in names.items()},

@@ -8,12 +8,12 @@ from typing import Any
 from anybatch.errors import ConfigError
 from anybatch.model import units
 from anybatch.model.spelling import nearest, snake_case
-from anybatch.schedulers.dialects import SCHEDULERS
+from anybatch.schedulers.registry import descriptors
 from anybatch.settings import declared
 
 
 def _scheduler(value: object) -> str:
-    name, valid = units.parse_text(value).lower(), ("auto", *SCHEDULERS)
+    name, valid = units.parse_text(value).lower(), ("auto", *descriptors())
     if name not in valid:
         raise ValueError(f"expected one of {', '.join(valid)}. Did you mean {nearest(name, valid)!r}?")
     return name

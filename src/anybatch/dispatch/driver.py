@@ -12,10 +12,10 @@ from contextlib import suppress
 from humanfriendly import format_timespan
 
 from anybatch.dispatch import watchdog
+from anybatch.dispatch.cleanup import remove_working_files
 from anybatch.dispatch.dispatcher import Dispatcher, Limits
 from anybatch.dispatch.open_work import cancel_recorded
-from anybatch.dispatch.pruning import remove_working_files
-from anybatch.dispatch.world import Log, RealWorld
+from anybatch.dispatch.run_io import Log, RunIO
 from anybatch.errors import AnybatchError
 from anybatch.rundir import record
 from anybatch.rundir.heartbeat import Heartbeat
@@ -42,8 +42,8 @@ class Driver:
         """`abort` is called if the run cannot go on. `alarm` is the log for when other threads may be stuck."""
         # On Python 3.11 and 3.12, `SimpleQueue.get` can overlook its time-out and block for good.
         self._inbox: queue.Queue[Callable[[], None]] = queue.Queue()
-        self.world = RealWorld(run, scheduler, log, self._answer)
-        self.dispatcher = Dispatcher(self.world, limits)
+        self.io = RunIO(run, scheduler, log, self._answer)
+        self.dispatcher = Dispatcher(self.io, limits)
         self._abort = abort
         self._give_up_after = give_up_after
         self._thread = threading.Thread(target=self._run, name="anybatch", daemon=True)
@@ -62,7 +62,7 @@ class Driver:
 
     def start(self) -> None:
         self._thread.start()
-        watched = (lambda: self.world.progress, self.done, self.world.run.path, self._alarm, self._stalled)
+        watched = (lambda: self.io.progress, self.done, self.io.run.path, self._alarm, self._stalled)
         threading.Thread(target=watchdog.watch, args=watched, name="anybatch watchdog", daemon=True).start()
 
     def do(self, action: Callable[[], None]) -> None:
@@ -81,9 +81,9 @@ class Driver:
         return self._survivors
 
     def begin_closing(self, patience: float = CLOSING_SECONDS) -> None:
-        if not self.dispatcher.ledger.closing:
+        if not self.dispatcher.tracker.closing:
             self._patience = patience
-            self.dispatcher.close(list(self.world.jobs.values()))
+            self.dispatcher.close(list(self.io.jobs.values()))
 
     def _run(self) -> None:
         try:
@@ -94,67 +94,67 @@ class Driver:
             self._fail(f"failed with {error!r}", traceback.format_exc())
 
     def _loop(self) -> None:
-        world, dispatcher = self.world, self.dispatcher
-        active = checked = world.now
+        io, dispatcher = self.io, self.dispatcher
+        active = checked = io.now
         while not dispatcher.closed and self._patience > 0 and not self.failure:
             # Quick while things happen, and next to idle while they do not.
-            wait = min((world.now - active) / 50, _LONGEST_WAIT, world.next_listing - world.now)
+            wait = min((io.now - active) / 50, _LONGEST_WAIT, io.next_listing - io.now)
             try:
                 actions = [self._inbox.get(timeout=max(_SHORTEST_WAIT, wait))]
             except queue.Empty:
                 actions = []
             actions += [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
-            before, world.now = world.now, world.clock()
+            before, io.now = io.now, io.clock()
             # A longer step was a suspension, in which nothing could be done.
-            self._patience -= min(world.now - before, _LONGEST_STEP)
-            world.progress += 1
+            self._patience -= min(io.now - before, _LONGEST_STEP)
+            io.progress += 1
             for action in actions:
                 action()
-            rung = world.rung()
-            dispatcher.step(rung)
-            if actions or rung:
-                active = world.now
-            if world.now - checked >= 1:
-                checked = world.now
+            unread = io.unread()
+            dispatcher.step(unread)
+            if actions or unread:
+                active = io.now
+            if io.now - checked >= 1:
+                checked = io.now
                 self._each_second()
-            world.flush()
+            io.flush()
 
     def _each_second(self) -> None:
-        world = self.world
+        io = self.io
         self.heartbeat.check()
         self._note_calls()
-        down_since = self.dispatcher.line.down_since
-        if world.cancel_requested:
+        down_since = self.dispatcher.calls.down_since
+        if io.cancel_requested:
             self._abort_once("The run was cancelled with 'anybatch cancel'.")
-        elif world.removed:
-            self._abort_once(f"The run directory {world.run.path} was removed while it was in use.")
-        elif self._give_up_after and down_since and world.now - down_since > self._give_up_after:
+        elif io.removed:
+            self._abort_once(f"The run directory {io.run.path} was removed while it was in use.")
+        elif self._give_up_after and down_since and io.now - down_since > self._give_up_after:
             self._abort_once(f"The scheduler has given no clear answer for {format_timespan(self._give_up_after)}.")
 
     def _abort_once(self, text: str) -> None:
-        if not self._aborted and not self.dispatcher.ledger.closing:
+        if not self._aborted and not self.dispatcher.tracker.closing:
             self._aborted = True
             self._abort(AnybatchError(text))
 
     def _note_calls(self) -> None:
-        if self.count_calls and (calls := dict(self.world.scheduler.commands.calls)) != self._calls:
+        if self.count_calls and (calls := dict(self.io.scheduler.commands.calls)) != self._calls:
             self._calls = calls
-            self.world.note(record.Calls(self.world.now, calls))
+            self.io.note(record.Calls(self.io.now, calls))
 
     def _wind_up(self) -> None:
-        world = self.world
+        io = self.io
         self._note_calls()
         if self.dispatcher.closed:
-            world.note(record.RunEnded(world.clock()))
-            world.flush()
+            io.note(record.RunEnded(io.clock()))
+            io.flush()
             # Removing the files of a large run can take longer than the watchdog allows.
             self._failing.acquire(blocking=False)
-            remove_working_files(world.run)
+            remove_working_files(io.run)
             self.heartbeat.stop()
             self.done.set()
         else:
-            world.flush()
-            self._leave(sorted({each.id or each.name for each in self.dispatcher.ledger.allocations.values()}))
+            io.flush()
+            self._leave(sorted({each.id or each.name for each in self.dispatcher.tracker.allocations.values()}))
 
     def _stalled(self) -> None:
         frame = sys._current_frames().get(self._thread.ident or 0)
@@ -165,9 +165,9 @@ class Driver:
         """End the run without the dispatcher, from what the record says."""
         if not self._failing.acquire(blocking=False):
             return
-        world, survivors = self.world, None
+        io, survivors = self.io, None
         try:
-            path = f"{world.run.path}/crash.txt"
+            path = f"{io.run.path}/crash.txt"
             self.failure = AnybatchError(
                 f"The dispatcher {what}, so the run ends and its allocations are cancelled. Start the workflow again. "
                 f"This is a fault in anybatch: please report it, with {path}."
@@ -176,25 +176,25 @@ class Driver:
             with suppress(OSError), open(path, "w") as file:
                 file.write(where)
             # A call that is under way may yet make allocations.
-            locked = world.scheduler.lock.acquire(timeout=CLOSING_SECONDS)
+            locked = io.scheduler.lock.acquire(timeout=CLOSING_SECONDS)
             try:
-                with suppress(OSError):
-                    survivors = cancel_recorded(world.run, world.scheduler, CLOSING_SECONDS)
+                with suppress(OSError, AnybatchError):
+                    survivors = cancel_recorded(io.run, io.scheduler, CLOSING_SECONDS)
             finally:
                 if locked:
-                    world.scheduler.lock.release()
+                    io.scheduler.lock.release()
         finally:
             self._leave(survivors)
 
     def _leave(self, survivors: list[str] | None) -> None:
         """The orders stay, for runners to read and for a later attempt. The environment does not."""
-        run = self.world.run
+        run = self.io.run
         self._survivors = survivors or []
         with suppress(OSError):
-            os.unlink(run.briefing)
+            os.unlink(run.config)
         self.heartbeat.stop()
         if survivors != [] or not self.failure:
             listed = " ".join(self._survivors[:1000]) + (" and more" if len(self._survivors) > 1000 else "")
             text = f"These allocations were not seen to end: {listed or 'those of an unclear submission'}."
-            self.world.say(logging.WARNING, f"{text} Run 'anybatch cancel {run.name}' once the scheduler answers.")
+            self.io.say(logging.WARNING, f"{text} Run 'anybatch cancel {run.name}' once the scheduler answers.")
         self.done.set()

@@ -1,83 +1,41 @@
-"""What a run's record says is still open, for when no dispatcher knows."""
+"""The allocations that a run's record leaves open, for when no dispatcher knows them."""
 
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
 
 from anybatch.model.shape import Shape
-from anybatch.rundir import lines, record
+from anybatch.report.reading import read_run
+from anybatch.report.run import Allocation, Run
 from anybatch.rundir.layout import RunDir
-from anybatch.schedulers.base import Scheduler, State, Submission, Unavailable
+from anybatch.schedulers.base import Scheduler, State, Status, Submission, Unavailable
 
 
-@dataclass
-class OpenWork:
-    submissions: dict[int, Submission] = field(default_factory=dict)
-    """By allocation."""
-    ids: dict[int, str] = field(default_factory=dict)
-    unclear: dict[int, Submission] = field(default_factory=dict)
-    """By first allocation."""
-    released: set[int] = field(default_factory=set)
-    jobs: dict[int, record.JobQueued] = field(default_factory=dict)
-    running: dict[int, int] = field(default_factory=dict)
-    """Each started job's allocation."""
-
-    @classmethod
-    def read(cls, run: RunDir) -> "OpenWork":
-        work, shapes = cls(), {}
-        for entry in lines.Reader[record.Entry](run.record, record.Entry).read(final=True):
-            match entry:
-                case record.ShapeDefined():
-                    wanted = ("queue", "cluster", "memory", "walltime")
-                    shapes[entry.shape] = Shape(**{key: entry.values[key] for key in wanted if key in entry.values})
-                case record.Submitting():
-                    work.unclear[entry.first] = Submission(entry.name, shapes.get(entry.shape, Shape()), entry.count)
-                case record.Submitted():
-                    work.granted(entry.first, entry.ids)
-                case record.AllocationEnded():
-                    work.released.add(entry.allocation)
-                case record.JobQueued():
-                    work.jobs[entry.job] = entry
-                case record.JobStarted():
-                    work.running[entry.job] = entry.allocation
-                case record.JobEnded():
-                    work.running.pop(entry.job, None)
-                    if not entry.again:
-                        work.jobs.pop(entry.job, None)
-        return work
-
-    def granted(self, first: int, ids: list[str]) -> None:
-        submission = self.unclear.pop(first, None)
-        for number, id in enumerate(ids, first):
-            # A requeued allocation has a new number, and no submission of its own.
-            earlier = (self.submissions[n] for n, other in self.ids.items() if other == id)
-            if found := submission or next(earlier, None):
-                self.submissions[number], self.ids[number] = found, id
+def open_allocations(run: Run, scheduler: Scheduler) -> list[tuple[Allocation, Status | None]]:
+    """Each with its status. Ids come round again, so one that bears another name is gone. Raises `Unavailable`."""
+    for first, count in list(run.unanswered.items()):
+        head = run.allocations[first]
+        for number, id in enumerate(scheduler.find(Submission(head.name, head.shape or Shape(), count)), first):
+            run.allocations[number].id = id
+        del run.unanswered[first]
+    busy = {job.allocation.number for job in run.jobs if job.allocation and job.ended is None}
+    found = [each for each in run.allocations.values() if each.id and (each.ended is None or each.number in busy)]
+    statuses = scheduler.status({each.id or "": each.name for each in found}) if found else {}
+    return [(each, statuses.get(each.id or "")) for each in found]
 
 
-def cancel_recorded(run: RunDir, scheduler: Scheduler, patience: float) -> list[str]:
+def cancel_recorded(folder: RunDir, scheduler: Scheduler, patience: float) -> list[str]:
     """Cancel a run's allocations and touch none of its files. Returns those that were not seen to end."""
-    work, deadline, pause = OpenWork.read(run), time.monotonic() + patience, 0.5
+    run, deadline, pause = read_run(folder.record), time.monotonic() + patience, 0.5
+    left = [each.id or each.name for each in run.allocations.values() if each.ended is None]
     cancelled = False
     while True:
-        try:
-            for first, submission in list(work.unclear.items()):
-                work.granted(first, scheduler.find(submission))
-            names = {
-                id: work.submissions[number].name for number, id in work.ids.items() if number not in work.released
-            }
-            # Ids come round again, so only those that still bear our name may be cancelled.
-            statuses = scheduler.status(names) if names else {}
-            over = {id for id, status in statuses.items() if status.state in (State.ENDED, State.GONE)}
-            work.released |= {number for number, id in work.ids.items() if id in over}
-            if not names.keys() - over:
-                return []
-            if not cancelled:
-                scheduler.cancel([id for id in names if id not in over])
+        with suppress(Unavailable):
+            found = open_allocations(run, scheduler)
+            left = [each.id or "" for each, now in found if not now or now.state not in (State.ENDED, State.GONE)]
+            if left and not cancelled:
+                scheduler.cancel(left)
                 cancelled = True
-        except Unavailable:
-            pass
-        if time.monotonic() + pause > deadline:
-            left = {id for number, id in work.ids.items() if number not in work.released}
-            return sorted(left | {submission.name for submission in work.unclear.values()})
+        if not left or time.monotonic() + pause > deadline:
+            return sorted(set(left))
         time.sleep(pause)
         pause = min(2 * pause, 15)

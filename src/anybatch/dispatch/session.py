@@ -9,26 +9,27 @@ import signal
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
+from anybatch.dispatch.cleanup import prune_logs
 from anybatch.dispatch.dispatcher import Limits
 from anybatch.dispatch.driver import Driver
-from anybatch.dispatch.growth import Growth
-from anybatch.dispatch.leftovers import Leftovers, abandoned_runs
-from anybatch.dispatch.pruning import prune_logs
+from anybatch.dispatch.jobs import JobSpec, QueuedJob
+from anybatch.dispatch.recovery import Recovery, abandoned_runs
+from anybatch.dispatch.retries import Retries
+from anybatch.dispatch.run_io import Log, last_lines
 from anybatch.dispatch.state import Outcome
-from anybatch.dispatch.world import Command, Log, Work, last_lines
 from anybatch.errors import ConfigError
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
-from anybatch.planning import Plan, Planner
+from anybatch.planning import Planner
 from anybatch.report.summary import closing_lines
 from anybatch.rundir import lines, record
 from anybatch.rundir.layout import RunDir, log_name
-from anybatch.rundir.messages import EXPORTED_VARIABLE, Briefing
+from anybatch.rundir.messages import EXPORTED_VARIABLE, RunnerConfig
 
 _LAST_MESSAGES_SECONDS = 10
 # Above the ids that schedulers give out, and small enough for a 32-bit seed.
@@ -36,7 +37,7 @@ _ALIASES = (10**9, 2 * 10**9)
 
 
 @dataclass(frozen=True)
-class Engine:
+class SessionOptions:
     """What an adapter says of its run."""
 
     name: str
@@ -56,47 +57,30 @@ class Engine:
     """Where the engine was launched, if it has changed its directory since."""
 
 
-@dataclass(slots=True)
-class Handover:
-    name: str
-    label: str
-    plan: Plan
-    command: Command
-    on_end: Callable[[Outcome, str], None]
-    """Called from another thread, with the outcome and, after a failure, the whole message for the user."""
-    key: Hashable = None
-    """Equal for a job and its retry."""
-    title: str | None = None
-    log: str | None = None
-    retell: Callable[[Plan], Command] | None = None
-    """The command for a plan that a retry has changed."""
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.label})" if self.label else self.name
-
-
 class Session:
-    def __init__(self, engine: Engine, planner: Planner) -> None:
-        self._engine = engine
+    def __init__(self, options: SessionOptions, planner: Planner) -> None:
+        self._options = options
         self._scheduler = scheduler = planner.scheduler
         self._settings = settings = scheduler.settings
-        self._base = os.path.abspath(settings.dir or engine.base)
-        self._growth = Growth(planner, self._log, engine.most_memory)
+        self._base = os.path.abspath(settings.dir or options.base)
+        self._retries = Retries(planner, self._log, options.most_memory)
         self._numbers = count(1)
-        self._leftovers: list[Leftovers] = []
+        self._recoveries: list[Recovery] = []
         self._closed = False
         self._for_engine: queue.Queue[Callable[[], None] | None] = queue.Queue()
         scheduler.commands.environment["ANYBATCH_SCHEDULER"] = scheduler.name
         if settings.launcher:
             scheduler.commands.environment["ANYBATCH_LAUNCHER"] = settings.launcher
         site = scheduler.site
-        interval = max(settings.poll_interval, engine.least_poll_interval)
+        interval = max(settings.poll_interval, options.least_poll_interval)
         limits = Limits(
-            interval, site.array_limit, engine.most_allocations, engine.linger, scheduler.names.elements_have_ids
+            interval, site.array_limit, options.most_allocations, options.linger, scheduler.names.elements_have_ids
         )
         try:
             self.run = self._open_run()
-            self._driver = Driver(self.run, scheduler, limits, self._log, self._abort, engine.give_up_after, engine.log)
+            self._driver = Driver(
+                self.run, scheduler, limits, self._log, self._abort, options.give_up_after, options.log
+            )
         except OSError as error:
             remedy = "Choose a place that you can write to, and that the nodes see, with the dir setting"
             raise ConfigError(f"Cannot write run files in {self._base}: {error.strerror}. {remedy}.") from None
@@ -105,56 +89,56 @@ class Session:
         self._delivery.start()
         atexit.register(self.close)
         self._signals = _end_politely_on(signal.SIGTERM, signal.SIGHUP)
-        engine.log(logging.INFO, f"Jobs go to {scheduler.name} ({site.version}). Their logs are in {self.run.logs}")
+        options.log(logging.INFO, f"Jobs go to {scheduler.name} ({site.version}). Their logs are in {self.run.logs}")
         if assumed := ", ".join(f"{fact.key}={fact.value}" for fact in site.findings if fact.source == "assumed"):
-            engine.log(logging.INFO, f"Assumed about this site: {assumed}. The site setting overrides these.")
+            options.log(logging.INFO, f"Assumed about this site: {assumed}. The site setting overrides these.")
 
     def _open_run(self) -> RunDir:
-        engine, scheduler = self._engine, self._scheduler
+        options, scheduler = self._options, self._scheduler
         run = RunDir.create(self._base)
         directory = os.getcwd()
         environment = scheduler.commands.environment
         environment[EXPORTED_VARIABLE] = run.tag
         first_alias = random.SystemRandom().randrange(*_ALIASES)
-        start, tmpdir = engine.directory or directory, _own_tmpdir(environment, scheduler.names.id[0])
-        briefing = Briefing(
+        start, tmpdir = options.directory or directory, _own_tmpdir(environment, scheduler.names.id[0])
+        config = RunnerConfig(
             start, directory, _umask(), self._settings.setup, scheduler.names, environment, tmpdir, first_alias
         )
-        briefing.write(run.briefing)
-        where = (directory, os.uname().nodename, os.getpid(), engine.workflow)
+        config.write(run.config)
+        where = (directory, os.uname().nodename, os.getpid(), options.workflow)
         lines.append(
-            run.record, [record.RunStarted(time.time(), record.FORMAT_VERSION, engine.name, scheduler.name, *where)]
+            run.record, [record.RunStarted(time.time(), record.FORMAT_VERSION, options.name, scheduler.name, *where)]
         )
         return run
 
     def take_over(self, wanted: Callable[[], Container[str]] = tuple) -> None:
         """Clear up after this workflow's dead leaders. Their jobs with `wanted` fingerprints are adopted."""
-        engine = self._engine
-        for run in abandoned_runs(self._base, engine.name, self._scheduler.name, engine.workflow):
-            engine.log(logging.INFO, f"The leader of run {run.name} died. Ending what it left that is of no use now.")
-            leftovers = Leftovers(run, self._scheduler, self._log, self._abort)
-            leftovers.take_over(wanted())
-            self._leftovers.append(leftovers)
+        options = self._options
+        for run in abandoned_runs(self._base, options.name, self._scheduler.name, options.workflow):
+            options.log(logging.INFO, f"The leader of run {run.name} died. Ending what it left that is of no use now.")
+            recovery = Recovery(run, self._scheduler, self._log, self._abort)
+            recovery.take_over(wanted())
+            self._recoveries.append(recovery)
 
-    def submit(self, handover: Handover) -> int:
+    def submit(self, spec: JobSpec) -> int:
         """Never waits. Returns the number by which `kill` and `running` know the job."""
-        number, plan = next(self._numbers), self._growth.apply(handover.key, str(handover), handover.plan)
-        if handover.retell and plan != handover.plan:
-            handover.command = handover.retell(plan)
+        number, plan = next(self._numbers), self._retries.apply(spec.key, str(spec), spec.plan)
+        if spec.retell and plan != spec.plan:
+            spec.command = spec.retell(plan)
         shape = self._isolated(plan.shape)
-        for leftovers in self._leftovers:
-            if adopted := leftovers.adopted.pop(handover.command.fingerprint or "", None):
-                self._engine.log(logging.INFO, f"Adopted {handover} from the earlier run.")
+        for recovery in self._recoveries:
+            if adopted := recovery.adopted.pop(spec.command.fingerprint or "", None):
+                self._options.log(logging.INFO, f"Adopted {spec} from the earlier run.")
 
-                def follow(job: Work, outcome: Outcome) -> None:
+                def follow(job: QueuedJob, outcome: Outcome) -> None:
                     if outcome.succeeded:
-                        self._for_engine.put(partial(self._tell_end, handover, job, outcome))
+                        self._for_engine.put(partial(self._tell_end, spec, job, outcome))
                     else:
-                        self._driver.do(lambda: self._add(number, handover, shape))
+                        self._driver.do(lambda: self._add(number, spec, shape))
 
-                leftovers.follow(adopted, partial(follow, adopted))
+                recovery.follow(adopted, partial(follow, adopted))
                 return number
-        self._driver.do(lambda: self._add(number, handover, shape))
+        self._driver.do(lambda: self._add(number, spec, shape))
         return number
 
     def _isolated(self, shape: Shape) -> Shape:
@@ -164,29 +148,29 @@ class Session:
         # A warning is timed from the allocation's start.
         return replace(shape, reuse=False) if shape.extra and self._scheduler.warning_signal(shape) else shape
 
-    def _add(self, number: int, handover: Handover, shape: Shape) -> None:
-        world, dispatcher = self._driver.world, self._driver.dispatcher
-        if dispatcher.ledger.closing:
+    def _add(self, number: int, spec: JobSpec, shape: Shape) -> None:
+        io, dispatcher = self._driver.io, self._driver.dispatcher
+        if dispatcher.tracker.closing:
             return
-        log = handover.log or log_name(number, handover.name, handover.label)
-        job = Work(number, handover.name, shape, handover.title, warns=handover.command.warn, command=handover.command)
-        job.log, job.on_end = os.path.join(self.run.path, log), partial(self._ended, handover)
+        log = spec.log or log_name(number, spec.name, spec.label)
+        job = QueuedJob(number, spec.name, shape, spec.title, warns=spec.command.warn, command=spec.command)
+        job.log, job.on_end = os.path.join(self.run.path, log), partial(self._ended, spec)
         kept = None if log == os.devnull else log
-        world.note(record.JobQueued(world.now, number, handover.name, handover.label, world.shape_number(shape), kept))
-        world.jobs[number] = job
+        io.note(record.JobQueued(io.now, number, spec.name, spec.label, io.shape_number(shape), kept))
+        io.jobs[number] = job
         dispatcher.add(job)
 
-    def _ended(self, handover: Handover, job: Work, outcome: Outcome) -> None:
-        if handover.key is not None and self._settings.grow_on_retry:
-            self._growth.remember(handover.key, handover.plan, outcome)
-        if not self._driver.dispatcher.ledger.closing:
-            self._for_engine.put(partial(self._tell_end, handover, job, outcome))
+    def _ended(self, spec: JobSpec, job: QueuedJob, outcome: Outcome) -> None:
+        if spec.key is not None and self._settings.grow_on_retry:
+            self._retries.remember(spec.key, spec.plan, outcome)
+        if not self._driver.dispatcher.tracker.closing:
+            self._for_engine.put(partial(self._tell_end, spec, job, outcome))
 
     def _log(self, level: int, text: str) -> None:
-        self._for_engine.put(partial(self._engine.log, level, text))
+        self._for_engine.put(partial(self._options.log, level, text))
 
     def _abort(self, error: Exception) -> None:
-        self._for_engine.put(partial(self._engine.abort, error))
+        self._for_engine.put(partial(self._options.abort, error))
 
     def _deliver(self) -> None:
         """In a thread of its own, since an engine or its terminal can be too busy to listen for minutes."""
@@ -194,18 +178,18 @@ class Session:
             try:
                 call()
             except Exception as error:
-                self._engine.abort(error)
+                self._options.abort(error)
 
-    def _tell_end(self, handover: Handover, job: Work, outcome: Outcome) -> None:
+    def _tell_end(self, spec: JobSpec, job: QueuedJob, outcome: Outcome) -> None:
         if not self._closed:
             if outcome.allocation:
-                handover.command.refresh()
-            handover.on_end(outcome, "" if outcome.succeeded else self._describe(handover, job, outcome))
+                spec.command.refresh()
+            spec.on_end(outcome, "" if outcome.succeeded else self._describe(spec, job, outcome))
 
-    def _describe(self, handover: Handover, job: Work, outcome: Outcome) -> str:
+    def _describe(self, spec: JobSpec, job: QueuedJob, outcome: Outcome) -> str:
         allocation, ended = outcome.allocation, outcome.ended
         joint = " " if outcome.cause in (Cause.EXIT_CODE, Cause.SIGNAL) else ": "
-        parts = [f"Job {handover} failed: {joint.join(filter(None, (outcome.cause, outcome.detail)))}"]
+        parts = [f"Job {spec} failed: {joint.join(filter(None, (outcome.cause, outcome.detail)))}"]
         parts.append(f"request: {job.shape}")
         if allocation:
             parts.append(
@@ -223,7 +207,7 @@ class Session:
         """Its `on_end` is called once it is certainly dead, unless it had ended before."""
 
         def kill() -> None:
-            if job := self._driver.world.jobs.get(number):
+            if job := self._driver.io.jobs.get(number):
                 self._driver.dispatcher.kill(job)
 
         self._driver.do(kill)
@@ -235,8 +219,8 @@ class Session:
 
     def running(self) -> dict[int, float]:
         """For each job that runs, the seconds since it started."""
-        now = self._driver.world.clock()
-        jobs = [allocation.job for allocation in list(self._driver.dispatcher.ledger.started.values())]
+        now = self._driver.io.clock()
+        jobs = [allocation.job for allocation in list(self._driver.dispatcher.tracker.reporting.values())]
         return {job.number: now - job.started for job in jobs if job}
 
     def waiting_reasons(self) -> dict[str, int]:
@@ -248,8 +232,8 @@ class Session:
             return
         self._closed = True
         self._driver.do(self._driver.begin_closing)
-        for leftovers in self._leftovers:
-            leftovers.close()
+        for recovery in self._recoveries:
+            recovery.close()
         self._driver.close()
         self._for_engine.put(None)
         self._delivery.join(_LAST_MESSAGES_SECONDS)
@@ -260,7 +244,7 @@ class Session:
                     signal.signal(number, signal.SIG_DFL)
         if os.path.exists(self.run.record):
             for line in closing_lines(self.run.record):
-                self._engine.log(logging.INFO, line)
+                self._options.log(logging.INFO, line)
         prune_logs(self._base, self._settings.keep_logs)
 
 

@@ -1,22 +1,46 @@
-"""Jobs and allocations as the dispatcher sees them, and the world that it acts on."""
+"""Jobs, allocations and pools as the dispatcher sees them."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from math import ceil
-from typing import TYPE_CHECKING, Any, Protocol
 
+from anybatch.dispatch import tuning
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
-from anybatch.rundir.messages import Alive, Ended, Left, Order, Report
-from anybatch.rundir.record import Entry
-from anybatch.schedulers.base import Scheduler, Status, Submission
+from anybatch.rundir.messages import Alive, Ended, Left
+from anybatch.schedulers.base import Status
 
-if TYPE_CHECKING:
-    from anybatch.dispatch.pool import Pool
 
-# Schedulers enforce a limit no more exactly than this.
-_LATE_SECONDS = 15
-_WARNING_SECONDS = 30
+class Phase(IntEnum):
+    """An allocation's. docs/architecture.md draws the transitions, and `Tracker` makes them."""
+
+    NEW = auto()
+    PENDING = auto()
+    """Asked for, and stands for a waiting job."""
+    IDLE = auto()
+    BUSY = auto()
+    """It holds a job or an offer."""
+    RETIRED = auto()
+    """It gets no further job, though it may finish one."""
+    RELEASED = auto()
+    """It holds no resources any more, or soon will not."""
+    ENDED = auto()
+    """The scheduler has finished with it."""
+    FORGOTTEN = auto()
+
+
+NEXT_PHASES = {
+    Phase.NEW: {Phase.PENDING, Phase.RETIRED},
+    Phase.PENDING: {Phase.IDLE, Phase.RETIRED},
+    Phase.IDLE: {Phase.BUSY, Phase.RETIRED},
+    Phase.BUSY: {Phase.IDLE, Phase.RETIRED},
+    Phase.RETIRED: {Phase.RELEASED, Phase.FORGOTTEN},
+    Phase.RELEASED: {Phase.ENDED, Phase.FORGOTTEN},
+    Phase.ENDED: {Phase.FORGOTTEN},
+    Phase.FORGOTTEN: {Phase.RELEASED},
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +73,7 @@ class Allocation:
     name: str
     submitted: float
     id: str | None = None
+    phase: Phase = Phase.NEW
     started: float | None = None
     host: str | None = None
     heard: float = 0.0
@@ -66,7 +91,7 @@ class Allocation:
     """`job` was forked from an imported engine."""
     alive: Alive = field(default_factory=Alive)
     ended: Ended | None = None
-    """The report on `job`, while the scheduler's verdict is awaited."""
+    """The report on `job`, while the scheduler's word is awaited."""
     left: Left | None = None
     stopped: float | None = None
     cancelled: float | None = None
@@ -83,8 +108,8 @@ class Allocation:
         assert self.job is not None
         declared = self.job.shape.walltime or self.time_limit
         if not (declared and self.time_limit):
-            return self.spent > _LATE_SECONDS
-        return declared - (max(self.time_limit, declared) - self.spent) > min(_LATE_SECONDS, declared / 10 + 2)
+            return self.spent > tuning.LATE
+        return declared - (max(self.time_limit, declared) - self.spent) > min(tuning.LATE, declared / 10 + 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,39 +127,81 @@ class Outcome:
 def warning_time(limit: int) -> float:
     """An allocation's age when its job is warned of the limit. Schedulers count in minutes."""
     limit = ceil(limit / 60) * 60
-    return limit - min(_WARNING_SECONDS, limit / 10)
+    return limit - min(tuning.WARNING, limit / 10)
 
 
-class World(Protocol):
-    """All of the dispatcher's I/O and its clock. No method raises, and none waits for the scheduler."""
+class Pool:
+    """The allocations of one shape, and the jobs that wait for them."""
 
-    now: float
-    files_failed: float
-    """When the run directory last refused a write. Runners may be silent for the same reason."""
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.waiting: dict[str, OrderedDict[Job, None]] = {}
+        """By name, oldest first."""
+        self.pending: OrderedDict[int, Allocation] = OrderedDict()
+        self.serving: dict[int, Allocation] = {}
+        """Those that are idle or busy."""
+        self.idle: dict[int, Allocation] = {}
+        self.submitted = float("-inf")
+        self.has_run = False
+        self.failed_starts = 0
+        """The rounds of allocations that have ended without a job, since a job last started."""
+        self.failed_at = float("-inf")
+        self.surplus: tuple[float, int] | None = None
+        """Since when, and at least how many, pending allocations have had no job to wait for."""
 
-    def submission(self, title: str, shape: Shape, first: int, count: int, avoid: tuple[str, ...]) -> Submission: ...
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.waiting.values()))
 
-    def call(self, work: Callable[[Scheduler], Any], then: Callable[[Any], None]) -> None:
-        """Later, `then` gets what `work` returned, or the error that it raised."""
+    @property
+    def empty(self) -> bool:
+        return not (self.waiting or self.pending or self.serving)
 
-    def offer(self, allocation: Allocation, job: Job) -> None: ...
+    def add(self, job: Job, *, first: bool = False) -> None:
+        jobs = self.waiting.setdefault(job.name, OrderedDict())
+        jobs[job] = None
+        if first:
+            jobs.move_to_end(job, last=False)
+        job.pool = self
 
-    def tell(self, allocation: int, order: Order) -> None: ...
+    def remove(self, job: Job) -> None:
+        jobs = self.waiting[job.name]
+        del jobs[job]
+        if not jobs:
+            del self.waiting[job.name]
+        job.pool = None
 
-    def revoke(self, ticket: int) -> bool:
-        """True only if no runner has taken the ticket, and none ever will."""
+    def oldest(self, name: str) -> Job:
+        return next(iter(self.waiting[name]))
 
-    def reports(self, allocation: int, *, final: bool = False) -> list[Report]:
-        """What its runner has said since the last call."""
+    def jobs(self) -> Iterator[Job]:
+        for jobs in self.waiting.values():
+            yield from jobs
 
-    def redirect(self, allocation: int, successor: int) -> None:
-        """When it starts again, it is to go by another number."""
 
-    def output(self, allocation: int) -> str:
-        """The last of what its script printed."""
+@dataclass(slots=True)
+class Seen:
+    count: int = 0
+    mean: float = 0.0
+    """Of about the last ten."""
+    longest: float = 0.0
+    trusted: bool = True
+    """False once a job of this name was cut short in an allocation that it was expected to fit."""
 
-    def finish(self, job: Job, outcome: Outcome) -> None: ...
 
-    def note(self, entry: Entry) -> None: ...
+class Durations(dict[str, Seen]):
+    """How long the jobs of each name have taken so far."""
 
-    def say(self, level: int, text: str) -> None: ...
+    def observe(self, name: str, seconds: float) -> None:
+        seen = self.setdefault(name, Seen())
+        seen.count += 1
+        seen.mean += (seconds - seen.mean) / min(seen.count, 10)
+        seen.longest = max(seen.longest, seconds)
+
+    def expected(self, name: str) -> float:
+        """A name not seen to finish may take any time."""
+        return seen.mean if (seen := self.get(name)) else float("inf")
+
+    def distrust(self, name: str) -> None:
+        if seen := self.get(name):
+            seen.trusted = False

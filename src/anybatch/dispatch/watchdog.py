@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from anybatch.dispatch.world import Log
+from anybatch.dispatch.run_io import Log
 from anybatch.rundir import nfs
 
 STALL_SECONDS = 120

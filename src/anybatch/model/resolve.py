@@ -3,12 +3,33 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from anybatch.errors import RequestError
-from anybatch.model.geometry import Geometry, infer
 from anybatch.model.layers import CPUS, GEOMETRY, GPUS, MEMORY, SCRATCH, Merged
 from anybatch.model.props import Props
 from anybatch.model.shape import Scratch, Shape
+
+
+class Geometry(NamedTuple):
+    nodes: int
+    processes: int
+    processes_per_node: int
+
+
+def infer(nodes: int | None, processes: int | None, processes_per_node: int | None) -> Geometry:
+    """Complete the declared counts, each at least 1, so that `processes = nodes * processes_per_node`."""
+    if processes is None:
+        nodes, processes_per_node = nodes or 1, processes_per_node or 1
+        return Geometry(nodes, nodes * processes_per_node, processes_per_node)
+    if nodes and processes_per_node and processes != nodes * processes_per_node:
+        raise RequestError(f"processes={processes} is not nodes={nodes} x processes_per_node={processes_per_node}")
+    for key, divisor in (("nodes", nodes), ("processes_per_node", processes_per_node)):
+        if divisor and processes % divisor:
+            raise RequestError(f"processes={processes} is not a multiple of {key}={divisor}")
+    nodes = nodes or processes // (processes_per_node or processes)
+    return Geometry(nodes, processes, processes // nodes)
+
 
 IN_PLACE = ("input_dir", "job_dir")
 

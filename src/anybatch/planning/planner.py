@@ -1,22 +1,21 @@
 """Stacking a job's layers with the profile's, choosing its queue, and refusing what cannot run."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from anybatch.config import Profile
 from anybatch.errors import RequestError
-from anybatch.model.layers import Layer, Sourced
+from anybatch.model.layers import GEOMETRY, GPUS, MEMORY, SCRATCH, Layer, Sourced
 from anybatch.model.request import Request
 from anybatch.model.shape import Shape
 from anybatch.model.site import Queue
 from anybatch.model.units import MIB
-from anybatch.planning.draft import Draft, Drafter
 from anybatch.planning.queues import Misfit, Resource, barred, exceeded, most_granted, preference
-from anybatch.planning.trial import check_expressible
-from anybatch.schedulers.base import Scheduler
-from anybatch.schedulers.dialects import DIALECTS, dialect_of
+from anybatch.planning.resolving import ResolvedRequest, Resolver
+from anybatch.schedulers.base import Scheduler, Submission
+from anybatch.schedulers.registry import dialect_of, dialects
 
 # Sizes computed from each job's input make every request different, so the caches are bounded.
 CACHE_SIZE = 4096
@@ -44,7 +43,7 @@ class Planner:
         self.dialect = dialect_of(scheduler.name)
         self._notify = notify
         self._told: set[str] = set()
-        self._drafter = Drafter(profile, scheduler)
+        self._resolver = Resolver(profile, scheduler)
         self._translate = lru_cache(CACHE_SIZE)(self.dialect.translate)
         self._plan = lru_cache(CACHE_SIZE)(self._make_plan)
         self._settings = [
@@ -77,83 +76,83 @@ class Planner:
         """The plan with twice `beyond`, or as much as a queue grants. `None` if that is no more than `beyond`."""
         if (getattr(plan.shape, resource) or 0) >= 2 * beyond:
             return plan
-        draft = self._draft(plan.layers, None)
-        if draft.is_fixed(resource):
+        request = self._resolve(plan.layers, None)
+        if request.is_fixed(resource):
             return None
         amount = 2 * beyond
-        if candidates := self._candidates(plan.layers, draft):
-            open_to_it = [(d, q) for d, q in candidates if draft.shape.queue or not barred(d.shape, q)]
+        if candidates := self._candidates(plan.layers, request):
+            open_to_it = [(d, q) for d, q in candidates if request.shape.queue or not barred(d.shape, q)]
             amount = max((most_granted(d.asked, q, resource, amount) for d, q in open_to_it), default=0)
         if resource == "walltime":
-            request = Request(walltime=amount or None)
+            more = Request(walltime=amount or None)
         elif plan.shape.memory_is_per_cpu:
             # Schedulers take whole MiB for each CPU, and rounding that up could pass the cap.
             per_cpu = amount // plan.shape.cpus_per_node // MIB * MIB
-            request, amount = Request(mem_per_cpu=per_cpu or None), per_cpu * plan.shape.cpus_per_node
+            more, amount = Request(mem_per_cpu=per_cpu or None), per_cpu * plan.shape.cpus_per_node
         else:
-            request = Request(mem_per_node=amount or None)
+            more = Request(mem_per_node=amount or None)
         if amount <= beyond:
             return None
         try:
-            return self._plan((Layer("a retry after it met its limit", request), *plan.layers))
+            return self._plan((Layer("a retry after it met its limit", more), *plan.layers))
         except RequestError:
             return None
 
     def _stack(self, layers: Sequence[Layer], queue: str | None) -> list[Layer]:
         return [*layers, *self._settings, *self.profile.queues.get(queue or "", ()), *self._defaults]
 
-    def _draft(self, layers: Sequence[Layer], queue: str | None) -> Draft:
+    def _resolve(self, layers: Sequence[Layer], queue: str | None) -> ResolvedRequest:
         stack = self._stack(layers, queue)
-        return self._drafter.draft([self._translate(layer) if layer.request.native else layer for layer in stack])
+        return self._resolver.resolve([self._translate(layer) if layer.request.native else layer for layer in stack])
 
-    def _candidates(self, layers: Sequence[Layer], draft: Draft) -> list[tuple[Draft, Queue]]:
+    def _candidates(self, layers: Sequence[Layer], request: ResolvedRequest) -> list[tuple[ResolvedRequest, Queue]]:
         """The queues to hold the job against, each with its section applied. Empty if the scheduler must judge."""
         settings, queues = self.profile.settings, self.scheduler.site.queues
-        if draft.shape.cluster or not settings.check_limits:
+        if request.shape.cluster or not settings.check_limits:
             return []
-        if draft.shape.queue:
-            names = set(re.split(r"[,\s]+", draft.shape.queue))
+        if request.shape.queue:
+            names = set(re.split(r"[,\s]+", request.shape.queue))
             named = [queue for queue in queues if queue.name in names]
-            draft = self._in_queue(layers, draft, draft.shape.queue)
-            return [(draft, queue) for queue in named] if len(named) == len(names) else []
+            request = self._in_queue(layers, request, request.shape.queue)
+            return [(request, queue) for queue in named] if len(named) == len(names) else []
         allowed = [queue for queue in queues if not settings.choose_from or queue.name in settings.choose_from]
         if queues and not allowed:
             known = ", ".join(queue.name for queue in queues)
             raise RequestError(f"the choose_from setting names none of this site's queues, which are: {known}")
-        return [(self._in_queue(layers, draft, queue.name), queue) for queue in allowed]
+        return [(self._in_queue(layers, request, queue.name), queue) for queue in allowed]
 
-    def _in_queue(self, layers: Sequence[Layer], draft: Draft, queue: str | None) -> Draft:
-        return self._draft(layers, queue) if queue in self.profile.queues else draft
+    def _in_queue(self, layers: Sequence[Layer], request: ResolvedRequest, queue: str | None) -> ResolvedRequest:
+        return self._resolve(layers, queue) if queue in self.profile.queues else request
 
     def _make_plan(self, layers: tuple[Layer, ...]) -> Plan:
-        draft = self._draft(layers, None)
-        candidates = self._candidates(layers, draft)
-        queue, picked = draft.shape.queue, False
+        request = self._resolve(layers, None)
+        candidates = self._candidates(layers, request)
+        queue, picked = request.shape.queue, False
         if queue:
-            reason = f"named by {draft.merged.values['queue'].origin}"
-            draft = self._in_queue(layers, draft, queue)
-            misfits = [(draft, named, exceeded(draft.asked, named)) for _, named in candidates]
+            reason = f"named by {request.merged.values['queue'].origin}"
+            request = self._in_queue(layers, request, queue)
+            misfits = [(request, named, exceeded(request.asked, named)) for _, named in candidates]
             if misfits and all(misfit for _, _, misfit in misfits):
-                raise RequestError(_no_fit(f"it does not fit {draft.merged.values['queue']}", misfits))
+                raise RequestError(_no_fit(f"it does not fit {request.merged.values['queue']}", misfits))
         elif candidates:
-            draft, chosen, reason = _choose(candidates)
+            request, chosen, reason = _choose(candidates)
             queue, picked = chosen.name, not chosen.default
         else:
-            queue = next((q.name for q in self.scheduler.site.queues if q.default and not draft.shape.cluster), None)
-            draft, reason = self._in_queue(layers, draft, queue), "left to the scheduler, with no limits checked"
+            queue = next((q.name for q in self.scheduler.site.queues if q.default and not request.shape.cluster), None)
+            request, reason = self._in_queue(layers, request, queue), "left to the scheduler, with no limits checked"
 
-        shape, values = draft.shape, {**draft.merged.values, **draft.merged.native}
-        notices = [(warning, warning) for warning in draft.warnings] + self._left_out(self._stack(layers, queue))
+        shape, values = request.shape, {**request.merged.values, **request.merged.native}
+        notices = [(warning, warning) for warning in request.warnings] + self._left_out(self._stack(layers, queue))
         if picked:
             shape, values["queue"] = replace(shape, queue=queue), Sourced("queue", queue, CHOSEN)
             notices.append((f"{queue} {reason}", f"goes to queue {queue}, as do others like it: {reason}"))
-        check_expressible(draft, shape, self.scheduler)
+        check_expressible(request, shape, self.scheduler)
         return Plan(shape, values, queue, reason, layers, tuple(notices))
 
     def _left_out(self, stack: Sequence[Layer]) -> list[tuple[str, str]]:
         names = {name: layer.origin for layer in stack for name, _ in layer.request.native or ()}
         notices = []
-        for other in DIALECTS if names else ():
+        for other in dialects() if names else ():
             theirs = ", ".join(f"{name} from {origin}" for name, origin in names.items() if name in other.keys)
             if theirs and other is not self.dialect:
                 notice = f"names for {other.title} are left out on {self.scheduler.name}, in every job: {theirs}"
@@ -161,24 +160,59 @@ class Planner:
         return notices
 
 
-def _choose(candidates: Sequence[tuple[Draft, Queue]]) -> tuple[Draft, Queue, str]:
+def _choose(candidates: Sequence[tuple[ResolvedRequest, Queue]]) -> tuple[ResolvedRequest, Queue, str]:
     judged = [(d, queue, barred(d.shape, queue) or exceeded(d.asked, queue)) for d, queue in candidates]
-    fitting = [(draft, queue) for draft, queue, misfit in judged if not misfit]
+    fitting = [(request, queue) for request, queue, misfit in judged if not misfit]
     if not fitting:
         raise RequestError(_no_fit("no queue can take it", judged))
-    draft, queue = min(fitting, key=lambda pair: (not pair[1].default, preference(pair[0].shape, pair[1])))
+    request, queue = min(fitting, key=lambda pair: (not pair[1].default, preference(pair[0].shape, pair[1])))
     if queue.default:
-        return draft, queue, "the site's default, and the job fits it"
+        return request, queue, "the site's default, and the job fits it"
     why_not = [f"the default queue {q.name} {misfit.limit}" for _, q, misfit in judged if q.default and misfit]
     rank = "the only one that fits" if len(fitting) == 1 else "the closest fit"
-    return draft, queue, f"{next(iter(why_not), 'no default queue applies')}, and {queue.name} is {rank}"
+    return request, queue, f"{next(iter(why_not), 'no default queue applies')}, and {queue.name} is {rank}"
 
 
-def _no_fit(headline: str, judged: Sequence[tuple[Draft, Queue, Misfit | None]]) -> str:
-    misfits = [(draft, queue, misfit) for draft, queue, misfit in judged if misfit]
-    values = dict.fromkeys(str(value) for draft, _, misfit in misfits for value in draft.merged.among(misfit.keys))
+def _no_fit(headline: str, judged: Sequence[tuple[ResolvedRequest, Queue, Misfit | None]]) -> str:
+    misfits = [(request, queue, misfit) for request, queue, misfit in judged if misfit]
+    values = dict.fromkeys(str(value) for request, _, misfit in misfits for value in request.merged.among(misfit.keys))
     limits = "; ".join(f"{queue.name} {misfit.limit}" for _, queue, misfit in misfits)
     asked = ", ".join(values) or str(judged[0][0].shape)
     return (
         f"{headline}: {limits}. It asks for {asked}. Ask for less, or turn the check_limits setting off to try anyway"
     )
+
+
+_SAME_NAME = ("props", "qos", "reservation", "cluster", "gpu_model", "resource_spec", "exclusive", "queue", "account")
+_KEYS_BEHIND = {
+    **{field: (field,) for field in (*_SAME_NAME, "walltime", "skip")},
+    "scratch": ("scratch_kind", *SCRATCH),
+    "gpus_per_node": GPUS,
+    "memory": MEMORY,
+    "nodes": GEOMETRY,
+}
+
+
+def check_expressible(request: ResolvedRequest, shape: Shape, scheduler: Scheduler) -> None:
+    refusal = _refusal(shape, scheduler)
+    if refusal is None:
+        return
+    for part, values in _suspects(request):
+        if values and _refusal(replace(shape, **{part: getattr(Shape(), part)}), scheduler) != refusal:
+            raise RequestError(f"{', '.join(map(str, values))}: {refusal}")
+    raise RequestError(refusal)
+
+
+def _suspects(request: ResolvedRequest) -> Iterator[tuple[str, list[Sourced]]]:
+    yield "extra", request.arguments.sources
+    for part, keys in _KEYS_BEHIND.items():
+        yield part, request.merged.among(keys)
+    yield "native", [request.merged.native[name] for name in request.arguments.native if name in request.merged.native]
+
+
+def _refusal(shape: Shape, scheduler: Scheduler) -> str | None:
+    try:
+        scheduler.submit_command(Submission("trial", shape))
+    except RequestError as error:
+        return str(error)
+    return None

@@ -49,7 +49,7 @@ class RunReader:
         self._lines: Reader[record.Entry] = Reader(record_path, record.Entry)
         self._unusable = 0
         self._shapes: dict[int, Shape] = {}
-        self._shape_by_id: dict[str, Shape | None] = {}
+        self._by_id: dict[str, Allocation] = {}
         self._latest: dict[int, Job] = {}
         self._earlier: dict[int, list[Job]] = {}
         self._unsuccessful: dict[tuple[str, str], Job] = {}
@@ -101,14 +101,18 @@ class RunReader:
                 if entry.count > LARGEST_SUBMISSION:
                     return False
                 for number in range(entry.first, entry.first + entry.count):
-                    self._allocation(number).shape = self._shapes.get(entry.shape)
+                    allocation = self._allocation(number)
+                    allocation.name, allocation.shape = entry.name, self._shapes.get(entry.shape)
+                if entry.count > 0 and self._allocation(entry.first).id is None:
+                    run.unanswered[entry.first] = entry.count
             case record.Submitted():
+                run.unanswered.pop(entry.first, None)
                 for number, id in enumerate(entry.ids, entry.first):
                     allocation = self._allocation(number)
                     allocation.id, allocation.submitted = str(id), entry.time
                     # One that the scheduler requeued comes back with its old id, and a new number.
-                    allocation.shape = allocation.shape or self._shape_by_id.get(allocation.id)
-                    self._shape_by_id[allocation.id] = allocation.shape
+                    first = allocation if allocation.name else self._by_id.get(allocation.id, allocation)
+                    allocation.name, allocation.shape, self._by_id[allocation.id] = first.name, first.shape, first
             case record.AllocationStarted():
                 allocation = self._allocation(entry.allocation)
                 # Whoever clears up after a dead leader sees it start once more.

@@ -29,6 +29,8 @@ class RunState(StrEnum):
 @dataclass(slots=True)
 class Allocation:
     number: int
+    name: str = field(default="", kw_only=True)
+    """Its submission's."""
     shape: Shape | None = None
     id: str | None = None
     host: str | None = None
@@ -121,6 +123,8 @@ class Run:
     """The end; or, for a run without one, the latest moment that anything is known about."""
     jobs: list[Job] = field(default_factory=list)
     allocations: dict[int, Allocation] = field(default_factory=dict)
+    unanswered: dict[int, int] = field(default_factory=dict)
+    """Submissions with no recorded answer: each one's first allocation, and its count."""
     reasons: dict[str, int] = field(default_factory=dict)
     calls: dict[str, int] = field(default_factory=dict)
     damaged: int = 0

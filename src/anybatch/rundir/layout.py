@@ -24,7 +24,7 @@ class RunDir:
         now = time.time()
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
         run = cls(os.path.join(runs, f"{stamp}-{int(now % 1 * 1000):03}-{os.urandom(3).hex()}"))
-        for directory in (run.path, run.logs, run.scheduler_logs, run.work, run.mail, run.bells, run.claims):
+        for directory in (run.path, run.logs, run.scheduler_logs, run.work, run.mail, run.unread, run.claims):
             os.mkdir(directory, 0o700)
         return run
 
@@ -66,8 +66,8 @@ class RunDir:
         return f"{self.path}/work"
 
     @property
-    def briefing(self) -> str:
-        return f"{self.work}/briefing.json"
+    def config(self) -> str:
+        return f"{self.work}/config.json"
 
     @property
     def heartbeat(self) -> str:
@@ -75,8 +75,8 @@ class RunDir:
 
     @property
     def cancel_request(self) -> str:
-        """Among the bells, which the leader lists anyway."""
-        return f"{self.bells}/cancel"
+        """Among the flags, which the leader lists anyway."""
+        return f"{self.unread}/cancel"
 
     @property
     def pruned(self) -> str:
@@ -88,9 +88,9 @@ class RunDir:
         return f"{self.work}/mail"
 
     @property
-    def bells(self) -> str:
+    def unread(self) -> str:
         """An entry for each runner with unread reports: the only directory that is listed during a run."""
-        return f"{self.work}/bells"
+        return f"{self.work}/unread"
 
     @property
     def claims(self) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from types import UnionType
 from typing import Any, Generic, TypeVar, get_args
 
+from anybatch.rundir import nfs
+
 T = TypeVar("T")
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -61,11 +63,12 @@ class Reader(Generic[T]):
         return entries
 
 
-def tail(path: str) -> str:
-    """The last few thousand characters of any file."""
+def tail(path: str, size: int = 8192) -> str:
+    """The end of any file, which another machine may just have written."""
+    nfs.refresh([path])
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
             return file.read().decode(errors="replace")
     except OSError:
         return ""

@@ -51,7 +51,7 @@ class Names:
 
 
 @dataclass(slots=True)
-class Briefing:
+class RunnerConfig:
     """What holds for all of a run's jobs."""
 
     directory: str
@@ -71,7 +71,7 @@ class Briefing:
             json.dump(asdict(self), file)
 
     @classmethod
-    def read(cls, path: str) -> "Briefing":
+    def read(cls, path: str) -> "RunnerConfig":
         with open(path, "rb") as file:
             values = json.load(file)
         return cls(**values | {"names": Names(**values["names"])})

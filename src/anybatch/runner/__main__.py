@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from anybatch.rundir import nfs
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import CANNOT_WRITE, CANNOT_WRITE_SUCCESS, EXPORTED_VARIABLE, Briefing, Left
+from anybatch.rundir.messages import CANNOT_WRITE, CANNOT_WRITE_SUCCESS, EXPORTED_VARIABLE, Left, RunnerConfig
 from anybatch.runner import processes, signals
 from anybatch.runner.cgroup import own_cgroup
 from anybatch.runner.execution import Node
 from anybatch.runner.loop import Runner
-from anybatch.runner.post import CannotWrite, Post
+from anybatch.runner.mailbox import CannotWrite, Mailbox
 
 _JOB_FAILED = 3
 _SET_UP = "--set-up"
@@ -24,29 +24,29 @@ _SET_UP = "--set-up"
 
 def main(path: str, allocation: str, stage: str = "") -> int:
     run = RunDir(path)
-    briefing = Briefing.read(run.briefing)
+    config = RunnerConfig.read(run.config)
     if stage != _SET_UP:
-        _set_up(briefing, run.tag, [sys.executable, "-P", "-m", "anybatch.runner", path, allocation, _SET_UP])
+        _set_up(config, run.tag, [sys.executable, "-P", "-m", "anybatch.runner", path, allocation, _SET_UP])
     signals.block()
-    post = Post.open(run, int(allocation))
-    if post is None:
+    mailbox = Mailbox.open(run, int(allocation))
+    if mailbox is None:
         return 0
     guard = os.getpid()
     processes.adopt_orphans()
     if runner := os.fork():
-        return _guard(runner, post)
+        return _guard(runner, mailbox)
     processes.adopt_orphans()
     processes.signal_on_parents_death(signal.SIGHUP)
-    node = Node(post, briefing, own_cgroup(os.environ.get(briefing.names.id[0], "")), guard, signals.clock())
+    node = Node(mailbox, config, own_cgroup(os.environ.get(config.names.id[0], "")), guard, signals.clock())
     return 0 if Runner(node).serve() else _JOB_FAILED
 
 
-def _set_up(briefing: Briefing, tag: str, again: list[str]) -> None:
+def _set_up(config: RunnerConfig, tag: str, again: list[str]) -> None:
     """Take on the leader's directory, mask and environment. The user's snippet needs a shell, which starts us again."""
-    nfs.refresh([briefing.directory])
-    os.chdir(briefing.directory)
-    os.umask(briefing.umask)
-    names = briefing.names
+    nfs.refresh([config.directory])
+    os.chdir(config.directory)
+    os.umask(config.umask)
+    names = config.names
     # Where the scheduler has carried the environment, what the site changed on the way stands.
     carried = os.environ.get(EXPORTED_VARIABLE) == tag
     own = re.compile(".*" if carried else f"{names.allocation}|TMPDIR|KRB5CCNAME")
@@ -59,18 +59,18 @@ def _set_up(briefing: Briefing, tag: str, again: list[str]) -> None:
         os.environ.pop("LC_CTYPE", None)
     withheld = re.compile(f"{names.allocation}|XDG_RUNTIME_DIR" if carried else "")
     os.environ.update(
-        {name: value for name, value in briefing.environment.items() if not withheld.fullmatch(name)} | kept
+        {name: value for name, value in config.environment.items() if not withheld.fullmatch(name)} | kept
     )
-    if names.export not in briefing.environment:
+    if names.export not in config.environment:
         os.environ.pop(names.export, None)
-    os.environ["PWD"] = briefing.directory
-    if briefing.setup:
+    os.environ["PWD"] = config.directory
+    if config.setup:
         # Through the environment, since other users can read a command line.
         script = 'set -e; eval "unset ANYBATCH_SNIPPET; $ANYBATCH_SNIPPET"; exec "$@"'
-        os.execvpe("bash", ["bash", "-c", script, "setup", *again], {**os.environ, "ANYBATCH_SNIPPET": briefing.setup})
+        os.execvpe("bash", ["bash", "-c", script, "setup", *again], {**os.environ, "ANYBATCH_SNIPPET": config.setup})
 
 
-def _guard(runner: int, post: Post) -> int:
+def _guard(runner: int, mailbox: Mailbox) -> int:
     while True:
         number = signal.sigwait(signals.WATCHED)
         if number != signal.SIGCHLD:
@@ -82,7 +82,7 @@ def _guard(runner: int, post: Post) -> int:
                 if code not in (0, _JOB_FAILED, CANNOT_WRITE, CANNOT_WRITE_SUCCESS):
                     how = f"was killed by signal {-code}" if code < 0 else f"failed with exit code {code}"
                     with suppress(OSError):
-                        post.try_report(Left(f"the runner {how}"))
+                        mailbox.try_report(Left(f"the runner {how}"))
                 return code if code >= 0 else 128 - code
 
 

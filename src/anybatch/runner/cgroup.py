@@ -56,12 +56,12 @@ class CgroupV1(Cgroup):
             self._events += events
         for group, _, _ in os.walk(self.path):
             if group not in self._counters:
-                self._watch(group)
+                self._poller(group)
             count = _figures(f"{group}/memory.oom_control").get("oom_kill", 0)
             self._counters[group] = max(count, self._counters.get(group, 0))
         return self._events + sum(self._counters.values())
 
-    def _watch(self, group: str) -> None:
+    def _poller(self, group: str) -> None:
         descriptor = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         try:
             with open(f"{group}/memory.oom_control") as state, open(f"{group}/cgroup.event_control", "w") as control:

@@ -11,18 +11,18 @@ from anybatch.rundir.messages import (
     PROOF_VARIABLE,
     SHARED_TMPDIR_VARIABLE,
     Alive,
-    Briefing,
     Ended,
     Left,
     Offer,
     Order,
+    RunnerConfig,
     Stop,
     Warn,
 )
 from anybatch.runner import processes, scratch, signals
 from anybatch.runner.cgroup import Cgroup
 from anybatch.runner.job_id import JobIds
-from anybatch.runner.post import Post, patiently
+from anybatch.runner.mailbox import Mailbox, patiently
 from anybatch.runner.starter import Starter
 from anybatch.runner.stragglers import Stragglers
 
@@ -39,8 +39,8 @@ _STRAY_BYTES = 2**20
 class Node:
     """What a runner keeps from one job to the next."""
 
-    post: Post
-    briefing: Briefing
+    mailbox: Mailbox
+    config: RunnerConfig
     cgroup: Cgroup | None
     guard: int
     born: float
@@ -48,7 +48,7 @@ class Node:
     unread: list[Order] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.ids = JobIds(self.briefing, dict(os.environ))
+        self.ids = JobIds(self.config, dict(os.environ))
         self.own_memory = self.cgroup.memory() if self.cgroup else 0
         self._shared_memory = self.cgroup.shared_memory() if self.cgroup else 0
 
@@ -112,12 +112,12 @@ class Execution:
         return ended
 
     def _located(self, paths: list[str]) -> list[str]:
-        briefing = self._node.briefing
-        return paths if briefing.workdir == briefing.directory else [os.path.join(briefing.workdir, p) for p in paths]
+        config = self._node.config
+        return paths if config.workdir == config.directory else [os.path.join(config.workdir, p) for p in paths]
 
     def _temporary(self, private: str) -> dict[str, str | None]:
         """A TMPDIR that the user chose stays. In place of any other, the job gets a directory of its own inside it."""
-        offer, chosen = self._offer, self._node.briefing.tmpdir
+        offer, chosen = self._offer, self._node.config.tmpdir
         variables: dict[str, str | None] = {PROOF_VARIABLE: f"{private}.ran"} if offer.proves else {}
         usable = chosen and chosen == os.environ.get("TMPDIR") and os.path.isdir(chosen)
         if own := offer.environment.get("TMPDIR") or (chosen if usable and not offer.scratch else None):
@@ -175,7 +175,7 @@ class Execution:
         if os.getppid() != self._node.guard:
             # The scheduler takes the guard's end for the allocation's, and the job may soon run elsewhere.
             processes.end_descendants(0)
-            self._node.post.report(Left("the runner's guard was killed"))
+            self._node.mailbox.report(Left("the runner's guard was killed"))
             raise SystemExit(1)
         ended = self._ended
         if number not in signals.ENDING:
@@ -225,7 +225,7 @@ class Execution:
     def _read_orders(self, now: float) -> None:
         node, ended = self._node, self._ended
         with suppress(OSError):
-            node.unread += node.post.try_orders()
+            node.unread += node.mailbox.try_orders()
         if Stop(self._offer.ticket) in node.unread and not ended.stopped:
             ended.stopped = True
             self._kill_at = now + CLEAN_UP_SECONDS
@@ -247,7 +247,7 @@ class Execution:
         changed = (alive.warm, alive.near_limit) != (before.warm, before.near_limit)
         if urgent or changed or now - self._reported_at >= ALIVE_SECONDS:
             with suppress(OSError):
-                self._node.post.try_report(alive, ring=urgent)
+                self._node.mailbox.try_report(alive, flag=urgent)
                 self._reported, self._reported_at = alive, now
 
     def _processes(self) -> list[int]:

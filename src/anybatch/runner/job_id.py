@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 
-from anybatch.rundir.messages import Briefing
+from anybatch.rundir.messages import RunnerConfig
 from anybatch.runner.job_dirs import JobDirs
 
 _WRAPPER = os.path.join(os.path.dirname(__file__), "wrapper.sh")
@@ -20,9 +20,9 @@ _LEAST_DIGITS = 4
 
 
 class JobIds:
-    def __init__(self, briefing: Briefing, environment: Mapping[str, str]) -> None:
-        self._briefing = briefing
-        self._names = names = briefing.names
+    def __init__(self, config: RunnerConfig, environment: Mapping[str, str]) -> None:
+        self._config = config
+        self._names = names = config.names
         self._environment = environment
         self._real = environment.get(names.id[0], "")
         # 12, 12[3].server or 12.server, less the server.
@@ -67,7 +67,7 @@ class JobIds:
         }
 
     def alias(self, ticket: int) -> str:
-        return str(self._briefing.first_alias + ticket)
+        return str(self._config.first_alias + ticket)
 
     def after_job(self) -> bool:
         """Returns whether the site's directories for this allocation are as a new one's would be."""
@@ -89,7 +89,7 @@ class JobIds:
             # The site or the set-up snippet may have made more names from the id. Paths are watched instead.
             token = re.compile(rf"(?<!\d){re.escape(self._head)}(?!\d)")
             for name, value in self._environment.items():
-                own = name not in self._briefing.environment and not re.fullmatch(self._names.allocation, name)
+                own = name not in self._config.environment and not re.fullmatch(self._names.allocation, name)
                 if own and "/" not in value and token.search(value):
                     changes[name] = token.sub(alias, value)
         return changes

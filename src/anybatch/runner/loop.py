@@ -9,7 +9,7 @@ from anybatch.rundir.claims import claim
 from anybatch.rundir.messages import BACKLOG_SECONDS, CANNOT_WRITE_SUCCESS, Ended, Hello, Leave, Left, Offer, Took
 from anybatch.runner import signals
 from anybatch.runner.execution import Execution, Node
-from anybatch.runner.post import CannotWrite, patiently
+from anybatch.runner.mailbox import CannotWrite, patiently
 
 # A working leader sends an idle runner away within seconds. These bound the wait for one that is stopped or busy.
 IDLE_SECONDS = 600
@@ -17,7 +17,7 @@ IDLE_SECONDS = 600
 FIRST_OFFER_SECONDS = 1800
 # The leader's whole host is silent: it may be frozen, but has more likely crashed.
 SILENT_HOST_SECONDS = 300
-_MOST_BETWEEN_BELLS = 30
+_MOST_BETWEEN_FLAGS = 30
 
 
 class Runner:
@@ -29,15 +29,15 @@ class Runner:
 
     def serve(self) -> bool:
         """Returns whether every job succeeded. After a failure it takes no other."""
-        post = self._node.post
-        post.report(Hello(os.uname().nodename))
+        mailbox = self._node.mailbox
+        mailbox.report(Hello(os.uname().nodename))
         succeeded = True
         while succeeded and (offer := self._next_offer()):
             succeeded = self._try(offer)
         self._node.starter.shed()
         self._node.ids.close()
         with suppress(OSError):
-            post.try_report(Left())
+            mailbox.try_report(Left())
         return succeeded
 
     def _try(self, offer: Offer) -> bool:
@@ -48,11 +48,13 @@ class Runner:
             variables = node.ids.variables(offer.ticket)
         # A new allocation can run it under the real id.
         self._leaving |= variables is None and not self._fresh
-        if self._must_leave(0) or not patiently(lambda: claim(node.post.run, offer.ticket, str(node.post.allocation))):
+        if self._must_leave(0) or not patiently(
+            lambda: claim(node.mailbox.run, offer.ticket, str(node.mailbox.allocation))
+        ):
             node.ids.after_job()
             return True
         self._fresh, node.ids.used = False, True
-        node.post.report(Took(offer.ticket, warm, round(signals.clock() - node.born, 3)))
+        node.mailbox.report(Took(offer.ticket, warm, round(signals.clock() - node.born, 3)))
         if variables is None:
             error = "the site's directory for the allocation cannot be given another name"
             ended = Ended(offer.ticket, 0.0, error=error, needs_real_id=True)
@@ -64,7 +66,7 @@ class Runner:
             if ended.seconds > BACKLOG_SECONDS:
                 self._read()
                 self._offers.clear()
-            node.post.report(ended)
+            node.mailbox.report(ended)
         except CannotWrite as error:
             if ended.succeeded:
                 error.exit_code = CANNOT_WRITE_SUCCESS
@@ -72,7 +74,7 @@ class Runner:
         return ended.succeeded
 
     def _next_offer(self) -> Offer | None:
-        post, since, ring_at = self._node.post, signals.clock(), 1.0
+        mailbox, since, flag_at = self._node.mailbox, signals.clock(), 1.0
         patience = FIRST_OFFER_SECONDS if self._fresh else IDLE_SECONDS
         while not self._leaving:
             if self._node.unread or not self._offers:
@@ -80,18 +82,18 @@ class Runner:
             if self._offers and not self._leaving:
                 return self._offers.popleft()
             idle = signals.clock() - since
-            if idle >= ring_at and not self._leaving:
-                if idle > patience or not heartbeat.leader_is_alive(post.run, SILENT_HOST_SECONDS):
+            if idle >= flag_at and not self._leaving:
+                if idle > patience or not heartbeat.leader_is_alive(mailbox.run, SILENT_HOST_SECONDS):
                     break
-                post.ring_again()
-                ring_at = idle + min(idle, _MOST_BETWEEN_BELLS)
+                mailbox.flag_again()
+                flag_at = idle + min(idle, _MOST_BETWEEN_FLAGS)
             if not self._leaving:
                 # Each of many runners looks after every job, so they slow down sooner than the leader does.
                 self._must_leave(max(nfs.pause(idle), min(idle / 4, 0.25)))
         return None
 
     def _read(self) -> None:
-        orders = self._node.unread + self._node.post.orders()
+        orders = self._node.unread + self._node.mailbox.orders()
         self._node.unread = []
         self._offers.extend(order for order in orders if isinstance(order, Offer))
         self._leaving |= Leave() in orders

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -21,8 +22,7 @@ _LATE_VARIABLES = ("ANYBATCH_SHAPE", "ANYBATCH_TOLD")
 class _Zygote:
     key: object
     pid: int
-    requests: int
-    answers: int
+    channel: socket.socket
 
 
 class Starter:
@@ -46,15 +46,13 @@ class Starter:
         return self._zygote is not None
 
     def _start_zygote(self, module: str, key: object, environment: Mapping[str, str]) -> None:
-        their_requests, requests = os.pipe()
-        answers, their_answers = os.pipe()
-        argv = _python("anybatch.runner.zygote", [module, str(their_requests), str(their_answers)])
-        self._zygote = _Zygote(key, _spawn(argv, environment, None, (their_requests, their_answers)), requests, answers)
-        os.close(their_requests)
-        os.close(their_answers)
-        while not select.select([answers], [], [], 0.2)[0] and not signal.sigpending() & signals.ENDING:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            argv = _python("anybatch.runner.zygote", [module, str(theirs.fileno())])
+            self._zygote = _Zygote(key, _spawn(argv, environment, None, [theirs.fileno()]), ours)
+        while not select.select([ours], [], [], 0.2)[0] and not signal.sigpending() & signals.ENDING:
             pass
-        if signal.sigpending() & signals.ENDING or not os.read(answers, 64):
+        if signal.sigpending() & signals.ENDING or not ours.recv(64):
             # A cold start puts the reason into the job's own log.
             self.shed(for_good=True)
 
@@ -64,11 +62,13 @@ class Starter:
             # The runner's directory goes in front of the job's own.
             added["PATH"] = f"{str(variables['PATH']).partition(os.pathsep)[0]}{os.pathsep}{own}"
         if self._zygote:
-            request = json.dumps({"argv": offer.argv, "environment": added, "log": offer.log}).encode() + b"\n"
-            with suppress(BrokenPipeError), open(self._zygote.requests, "wb", closefd=False) as requests:
-                requests.write(request)
-            if answer := os.read(self._zygote.answers, 64):
-                return int(answer)
+            channel = self._zygote.channel
+            with suppress(ConnectionError):
+                # The open log is handed over, since opening it again would cost calls to the file server.
+                socket.send_fds(channel, [b" "], [log])
+                channel.sendall(json.dumps({"argv": offer.argv, "environment": added}).encode() + b"\n")
+                if answer := channel.recv(64):
+                    return int(answer)
             self.shed(for_good=True)
             # It may have forked before it died.
             processes.end_descendants(0)
@@ -80,8 +80,7 @@ class Starter:
         self._stay_cold |= for_good
         if zygote := self._zygote:
             self._zygote = None
-            os.close(zygote.requests)
-            os.close(zygote.answers)
+            zygote.channel.close()
             with suppress(ChildProcessError):
                 if not os.waitpid(zygote.pid, os.WNOHANG)[0]:
                     os.kill(zygote.pid, signal.SIGKILL)

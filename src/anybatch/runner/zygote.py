@@ -9,13 +9,14 @@ import gc
 import importlib
 import json
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import Callable
 from types import ModuleType
 
 
-def serve(module_name: str, requests: int, answers: int) -> Callable[[], None]:
+def serve(module_name: str, descriptor: int) -> Callable[[], None]:
     """Returns only in a job's process, with what that process is to call."""
     libraries: dict[str, ModuleType] = {}
     # Registered first, so that it runs last.
@@ -28,18 +29,19 @@ def serve(module_name: str, requests: int, answers: int) -> Callable[[], None]:
     # The collector would otherwise touch, and so copy, every shared page in each job.
     gc.freeze()
     gc.enable()
-    os.write(answers, b"0\n")
-    with open(requests, "rb") as file:
-        for line in file:
+    with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
+        channel.sendall(b"0\n")
+        while logs := socket.recv_fds(channel, 1, 1)[1]:
+            request = requests.readline()
             # Through a parent that exits at once, the job becomes the runner's child, as a cold one is.
             if between := os.fork():
+                os.close(logs[0])
                 os.waitpid(between, 0)
             elif job := os.fork():
-                os.write(answers, b"%d\n" % job)
+                channel.sendall(b"%d\n" % job)
                 os._exit(0)
             else:
-                os.close(answers)
-                _become_job(str(module.__file__), **json.loads(line))
+                _become_job(str(module.__file__), log=logs[0], **json.loads(request))
                 main: Callable[[], None] = module.main
                 return main
     os._exit(0)
@@ -52,12 +54,11 @@ def _spare_from_teardown(libraries: dict[str, ModuleType]) -> None:
         sys.modules.pop(name, None)
 
 
-def _become_job(program: str, argv: list[str], environment: dict[str, str | None], log: str) -> None:
+def _become_job(program: str, argv: list[str], environment: dict[str, str | None], log: int) -> None:
     os.setpgid(0, 0)
-    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    os.close(descriptor)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
     for name, value in environment.items():
         if value is None:
             os.environ.pop(name, None)
@@ -73,4 +74,4 @@ def _become_job(program: str, argv: list[str], environment: dict[str, str | None
 
 if __name__ == "__main__":
     # The job ends through the interpreter's usual exit: threads are joined, handlers run and files are flushed.
-    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))()
+    serve(sys.argv[1], int(sys.argv[2]))()

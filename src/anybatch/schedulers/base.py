@@ -4,19 +4,20 @@ import re
 import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import ClassVar
 
-from anybatch.errors import ConfigError
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.model.site import Site
 from anybatch.rundir.messages import Names
-from anybatch.schedulers.commands import Commands
+from anybatch.schedulers import overrides
+from anybatch.schedulers.commands import Commands, Reply
+from anybatch.schedulers.dialect import Dialect
+from anybatch.schedulers.launch.base import LaunchSupport
 from anybatch.settings import Settings
 
 # Any scheduler may have set these for the allocation that the leader itself runs in.
@@ -64,7 +65,6 @@ class Status:
     exit_code: int | None = None
     time_limit: int | None = None
     """Seconds granted, if the answer says."""
-    peak_memory: int | None = None
     host: str | None = None
     """The first node, as `Submission.avoid` would name it."""
 
@@ -96,7 +96,7 @@ class Scheduler(ABC):
 
     name: ClassVar[str]
     names: ClassVar[Names]
-    site_keys: ClassVar[tuple[str, ...]] = ("array_limit",)
+    site_keys: ClassVar[overrides.SiteKeys] = {"array_limit": overrides.COUNT}
     """The findings that the `site` setting can override."""
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
@@ -106,17 +106,17 @@ class Scheduler(ABC):
             inherited = re.compile(f"{self.names.allocation}|{ALLOCATED_DEVICES}")
             environment = {name: value for name, value in environment.items() if not inherited.fullmatch(name)}
         self.commands = Commands(environment, settings.command_timeout)
-        for key in settings.site:
-            if key not in self.site_keys:
-                nearest = get_close_matches(key, self.site_keys, n=1, cutoff=0)[0]
-                raise ConfigError(
-                    f"The site setting has no key {key!r} on {self.name}. Did you mean {nearest!r}? "
-                    f"The keys are: {', '.join(self.site_keys)}."
-                )
+        overrides.check(settings.site, self.site_keys, self.name)
 
     @cached_property
     def site(self) -> Site:
         return self.discover()
+
+    def avoiding(self, submission: Submission, node_of: Callable[[str], str] = str) -> Submission:
+        """With the `exclude_nodes` setting added. `node_of` names a bad host's node, or gives nothing."""
+        named = self.settings.exclude_nodes
+        learned = (node_of(host) for host in submission.avoid if host not in named)
+        return replace(submission, avoid=(*named, *filter(None, learned)))
 
     def warning_signal(self, shape: Shape) -> int | None:
         """The signal that the job's own options ask for ahead of its time limit."""
@@ -148,3 +148,23 @@ class Scheduler(ABC):
     @abstractmethod
     def cancel(self, ids: Sequence[str]) -> None:
         """Cancel in as few calls as possible. Ids that have ended are no error. Raises `Unavailable`."""
+
+
+Probe = Callable[..., Reply]
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """All that the registry knows of a scheduler."""
+
+    name: str
+    scheduler: str
+    """Its class, as `module:name`. That is imported only when the scheduler is used."""
+    programs: tuple[str, ...] = ()
+    """It is detected where all of these are on PATH, and never if there are none."""
+    dialect: Dialect = Dialect()  # noqa: RUF009
+    launch: LaunchSupport | None = None
+    objection: Callable[[Probe], str | None] = lambda run: None
+    """Why the programs on PATH are another scheduler's."""
+    answers: Callable[[Probe], bool] = lambda run: True
+    """Whether its server is up. Asked only when several schedulers are found."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +18,9 @@ NOT_FOUND = 127
 # Linux allows 128 KiB in one argument, and some commands take all ids as one.
 MOST_ID_BYTES = 100_000
 _LAST_LOOK_SECONDS = 1
+_SECRET = r"\w*(?:SECRET|TOKEN|PASSW|PASSPHRASE|KEY|CREDENTIAL|AUTH|JWT)\w*"
+# Any variable that is passed to a job or listed with it may be a secret, whatever it is called.
+_VALUES = re.compile(rf"(\b{_SECRET}=|--export=|^-v(?=\w)|Variable_List = )(?:.|\n\t)*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,22 @@ class Commands:
         timeout: float | None = None,
     ) -> Reply:
         """Never raises. `env` adds to the environment. After a time-out, the reply holds what was printed so far."""
-        logger.debug("Running %.500s", shlex.join(argv))
         self.calls[argv[0]] += 1
-        timeout = min(timeout or self.timeout, self.timeout)
+        if verbose := logger.isEnabledFor(logging.DEBUG):
+            words = ("***" if before in ("-v", "-env") else word for before, word in pairwise(("", *argv)))
+            logger.debug("Running: %.2000s", shlex.join(map(self._without_secrets, words)))
+        reply = self._run(argv, stdin, env, min(timeout or self.timeout, self.timeout))
+        if verbose:
+            logger.debug("%s ended with %s: %.4000s", argv[0], reply.code, self._without_secrets(reply.text))
+        return reply
+
+    def _without_secrets(self, text: str) -> str:
+        for name, value in self.environment.items():
+            if len(value) > 5 and re.fullmatch(_SECRET, name, re.IGNORECASE):
+                text = text.replace(value, "***")
+        return _VALUES.sub(r"\1***", text)
+
+    def _run(self, argv: Sequence[str], stdin: str, env: Mapping[str, str] | None, timeout: float) -> Reply:
         try:
             # In a session of its own, Ctrl-C cannot cut a submission off between the job's creation and its id.
             process = subprocess.Popen(

@@ -44,7 +44,6 @@ class Dialect:
     """The base class knows no names, which suits a scheduler that has none of its own."""
 
     title: ClassVar[str] = ""
-    schedulers: ClassVar[tuple[str, ...]] = ()
     aliases: ClassVar[Mapping[str, str]] = {}
     """Names that are one of our keys on this scheduler. The first one given wins."""
     other_keys: ClassVar[tuple[str, ...]] = ()

@@ -13,11 +13,13 @@ from humanfriendly import format_size
 
 from anybatch.errors import RequestError
 from anybatch.model.cause import Cause
-from anybatch.model.site import Finding, Site
+from anybatch.model.site import Site
 from anybatch.rundir.messages import Names
-from anybatch.schedulers.base import Rejected, Scheduler, State, Status, Submission
+from anybatch.schedulers.base import Descriptor, Rejected, Scheduler, State, Status, Submission
+from anybatch.schedulers.overrides import COUNT, finding
 from anybatch.settings import Settings
 
+LOCAL = Descriptor("local", f"{__name__}:Local")
 _KILL_AFTER_SECONDS = 30
 
 
@@ -39,7 +41,7 @@ class Local(Scheduler):
         array="ANYBATCH_LOCAL_INDEX",
         elements_have_ids=True,
     )
-    site_keys = ("array_limit", "cpus")
+    site_keys = dict.fromkeys(("array_limit", "cpus"), COUNT)
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         super().__init__(settings, environment)
@@ -52,11 +54,10 @@ class Local(Scheduler):
         self._lock = threading.Lock()
 
     def discover(self) -> Site:
-        source = "the site setting" if "cpus" in self.settings.site else "this machine"
         return Site(
             version="this machine",
             array_limit=int(self.settings.site.get("array_limit", 100_000)),
-            findings=(Finding("cpus", str(self._cpus), source),),
+            findings=(finding(self.settings.site, "cpus", self._cpus, "this machine"),),
         )
 
     def submit_command(self, submission: Submission) -> list[str]:

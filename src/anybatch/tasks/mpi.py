@@ -9,7 +9,7 @@ from typing import Any
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.schedulers.launch.base import Command, Launcher, Ranks
-from anybatch.schedulers.launch.choose import choose_launcher, parse_runner
+from anybatch.schedulers.launch.choose import choose_launcher, parse_launcher
 from anybatch.tasks.base import FIRST_RESERVED_CODE, Executable, Task
 from anybatch.tasks.container import Container
 from anybatch.tasks.function import Function
@@ -45,7 +45,7 @@ class Parallel(Task):
         try:
             self.check_shape(declared_shape(self.request(), {}))
             if self.runner:
-                parse_runner(self.runner)
+                parse_launcher(self.runner)
         except RequestError as error:
             raise RequestError(f"{type(self).__name__} {self.name}: {error}") from None
 
@@ -56,7 +56,7 @@ class Parallel(Task):
     def check(self, scheduler: str | None = None) -> None:
         super().check(scheduler)
         if self.runner:
-            parse_runner(self.runner, scheduler)
+            parse_launcher(self.runner, scheduler)
 
     def check_shape(self, shape: Shape) -> None:
         if shape.processes > 1 and isinstance(self.container, Container) and self.container.engine == "docker":

@@ -12,7 +12,7 @@ from typing import Any
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import SharedFSUsage
 
-from anybatch.dispatch.world import Command
+from anybatch.dispatch.jobs import Command
 from anybatch.engines.snakemake import files, quoting, told, worker
 from anybatch.engines.snakemake.groups import need_together
 from anybatch.errors import ConfigError
@@ -46,7 +46,7 @@ class Commands:
         persistence, stem = self._workflow.persistence, os.path.join(work, f"{job.jobid}.{job.attempt}")
         updates = files.updates(job, persistence, work)
         # With the database backend, a job has no way to the leader's records.
-        orders = {"updates": updates, "provenance": hasattr(persistence, "_record_path")}
+        orders = {**worker.targets_of(job), "updates": updates, "provenance": hasattr(persistence, "_record_path")}
         command = Command([json.dumps(orders), *self._arguments(job, plan, stem)], worker.__name__)
         if not self._workflow.execution_settings.keep_incomplete:
             command.outputs = [str(path) for path in files.outputs(job) if not files.is_update(path)]
@@ -80,7 +80,7 @@ class Commands:
     def _arguments(self, job: Any, plan: Plan, stem: str) -> list[str]:
         settings, threads = self._workflow.resource_settings, told.threads(job, plan)
         cores = threads if job.is_group() or settings.cores in (None, sys.maxsize) else max(settings.cores, threads)
-        with quoting.shell_safe(), quoting.exact_targets():
+        with quoting.shell_safe():
             argv = shlex.split(self._executor.get_job_args(job, cores=cores))
         argv += self._general_arguments
         # The job works its resources and threads out anew. These hold it to what it has, and keep a group's members

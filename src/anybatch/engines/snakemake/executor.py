@@ -13,14 +13,15 @@ from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.executors.real import RealExecutor
 from snakemake_interface_executor_plugins.settings import ExecMode
 
-from anybatch.dispatch.session import Engine, Handover, Session
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.dispatch.state import Outcome
-from anybatch.dispatch.world import Command
 from anybatch.engines.snakemake import files, updates, worker
 from anybatch.engines.snakemake.command import Commands
 from anybatch.engines.snakemake.fingerprint import Fingerprints
+from anybatch.engines.snakemake.internals import INTERNALS
 from anybatch.engines.snakemake.resources import layers_of
-from anybatch.engines.start import open_planner
+from anybatch.engines.start import check_engine, open_planner
 from anybatch.errors import AnybatchError, ConfigError, RequestError
 from anybatch.planning import Plan
 from anybatch.settings import declared
@@ -45,6 +46,7 @@ class AnybatchExecutor(RealExecutor):
         try:
             if remote.immediate_submit:
                 raise ConfigError("--immediate-submit cannot be honoured: jobs need a living leader. Leave it out.")
+            self._skipped = check_engine(INTERNALS, self._log, verbose=self.workflow.output_settings.verbose)
             self._commands = Commands(self)
             if len(self.dag):
                 self._start(given)
@@ -57,8 +59,9 @@ class AnybatchExecutor(RealExecutor):
         start = self._launched_in if moved else self.workflow.workdir_init
         homes = [Path(start), Path(str(self.snakefile)).parent]
         self._planner = open_planner(given, {**os.environ, **self.envvars()}, self._log, homes)
-        self._fingerprints = Fingerprints(self.workflow, self._commands.options)
-        engine = Engine(
+        adopts = not any(key.startswith("adopt") for key in self._skipped)
+        self._fingerprints = Fingerprints(self.workflow, self._commands.options, adopts=adopts)
+        engine = SessionOptions(
             "snakemake",
             workflow=f"{self.snakefile} in {os.getcwd()}",
             base=".anybatch",
@@ -87,7 +90,7 @@ class AnybatchExecutor(RealExecutor):
 
     def _log(self, level: int, text: str) -> None:
         logger: Any = self.logger
-        (logger.info if level <= logging.INFO else logger.warning)(f"anybatch: {text}")
+        {logging.DEBUG: logger.debug, logging.INFO: logger.info}.get(level, logger.warning)(f"anybatch: {text}")
 
     def _abort(self, error: Exception) -> None:
         shown = WorkflowError(f"anybatch: {error}") if isinstance(error, AnybatchError) else error
@@ -127,9 +130,9 @@ class AnybatchExecutor(RealExecutor):
         title = None if _USUAL_JOBNAME.fullmatch(self._remote.jobname) else job.format_wildcards(self._remote.jobname)
         wildcards = job.merged_wildcards() if job.is_group() else job.wildcards
         label = ",".join(f"{key}={value}" for key, value in wildcards.items())
-        handover = Handover(_name(job), label, asked, command_for(asked), on_end, job, title, retell=command_for)
+        spec = JobSpec(_name(job), label, asked, command_for(asked), on_end, job, title, retell=command_for)
         self.report_job_submission(info)
-        self._session.submit(handover)
+        self._session.submit(spec)
 
     @property
     def cores(self) -> str:

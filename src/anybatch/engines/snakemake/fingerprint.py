@@ -18,8 +18,9 @@ _MOST_SOURCE_BYTES = 10**6
 
 
 class Fingerprints:
-    def __init__(self, workflow: Any, options: Sequence[object]) -> None:
+    def __init__(self, workflow: Any, options: Sequence[object], *, adopts: bool = True) -> None:
         """`options` are those of the run that can change a result."""
+        self._adopts = adopts
         self._workflow = workflow
         self._options = options
         self._environment = {name: value for name, value in os.environ.items() if not _OF_THIS_LOGIN.fullmatch(name)}
@@ -27,7 +28,7 @@ class Fingerprints:
 
     def of(self, job: Any, shape: Shape) -> str | None:
         """None for a job that is never adopted: what its first run did to an `update()` output cannot be undone."""
-        if any(map(files.is_update, files.outputs(job))):
+        if not self._adopts or any(map(files.is_update, files.outputs(job))):
             return None
         members = sorted(repr(self._member(member)) for member in files.members(job))
         inputs = sorted((str(path), _state(path)) for path in job.input)

@@ -9,7 +9,7 @@ from anybatch.errors import RequestError
 from anybatch.model.layers import CPUS, GPUS, MEMORY, SCRATCH
 from anybatch.model.request import ALIASES, KEYS
 from anybatch.model.units import MIB, parse_size, parse_switch
-from anybatch.schedulers.dialects import NATIVE_KEYS
+from anybatch.schedulers.registry import native_keys
 
 _LARGEST = frozenset({"nodes", "processes", "processes_per_node", "tasks_per_gpu"})
 _CPU_NAMES = (*CPUS, "cpus_per_task", "cpus_per_gpu")
@@ -62,7 +62,7 @@ def group_resources(group: Any, summed: Mapping[str, Any], members: Sequence[Map
     for name in list(resources):
         key = ALIASES.get(name, name)
         values = [member[name] for member in members if name in member]
-        if values and (key in KEYS or key in NATIVE_KEYS):
+        if values and (key in KEYS or key in native_keys()):
             try:
                 resources[name] = _combine(key, summed[name], values, len(members))
             except (TypeError, ValueError) as error:

@@ -1,38 +1,17 @@
 """Snakemake writes a job's command for a shell with Python's quoting, in which `$(...)` can come alive."""
 
-import json
 import shlex
 from collections import UserDict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from snakemake_interface_executor_plugins import utils
-from snakemake_interface_executor_plugins.executors import real
-
-from anybatch.engines.patching import wrapped
+from anybatch.engines.snakemake.internals import INTERNALS
 
 
-@contextmanager
-def shell_safe() -> Iterator[None]:
+def shell_safe() -> AbstractContextManager[None]:
     """Within this, Snakemake's arguments come out as words that `shlex.split` gives back unchanged."""
-    with wrapped(utils, "format_cli_pos_arg", _words):
-        yield
-
-
-@contextmanager
-def exact_targets() -> Iterator[None]:
-    """Snakemake's own form loses commas, quotes and outer spaces in wildcards. `read_targets` reads this one."""
-    with wrapped(real, "encode_target_jobs_cli_args", lambda _, targets: list(map(_target_text, targets))):
-        yield
-
-
-def read_targets(_: object, arguments: Iterable[str] | None) -> list[utils.TargetSpec] | None:
-    return None if arguments is None else [utils.TargetSpec(*json.loads(argument)) for argument in arguments]
-
-
-def _target_text(target: utils.TargetSpec) -> str:
-    return json.dumps([target.rulename, {name: str(value) for name, value in target.wildcards_dict.items()}])
+    return INTERNALS.patched(quoting=_words)
 
 
 def _words(original: Callable[..., str], value: Any, quote: bool = True, base64_encode: bool = False) -> str:

@@ -12,12 +12,12 @@ from anybatch.model.spelling import nearest
 from anybatch.planning import Planner
 from anybatch.planning.planner import CACHE_SIZE
 from anybatch.schedulers.dialect import Dialect
-from anybatch.schedulers.dialects import NATIVE_KEYS, read_request
-from anybatch.tasks.rules import check_rule
+from anybatch.schedulers.registry import native_keys, read_request
+from anybatch.tasks.described import check_rule
 
 # Snakemake fills these in from mem_mb and disk_mb, or keeps them for itself.
 _DERIVED = frozenset({"mem", "mem_mib", "disk", "disk_mib", "tmpdir", "_cores", "_nodes"})
-_OURS = frozenset({*KEYS, *ALIASES, *NATIVE_KEYS} - {"mem", "native"})
+_OURS = frozenset({*KEYS, *ALIASES, *native_keys()} - {"mem", "native"})
 # The stock plugins hand the mem_mb figure to schedulers that read it as MiB, and rules are tuned to that.
 _ENGINE = {"mem_mb": ("mem_per_node", 2**20), "disk_mb": ("scratch_per_node", 10**6), "runtime": ("walltime", 60)}
 _KNOWN = _OURS | {*_ENGINE, "mpi", "launch"}

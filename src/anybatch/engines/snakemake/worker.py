@@ -13,15 +13,16 @@ import threading
 import time
 import tokenize
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from io import StringIO
+from itertools import dropwhile
 from types import SimpleNamespace
 from typing import Any
 
-from anybatch.engines.patching import wrapped
-from anybatch.engines.snakemake import updates
+from anybatch.engines.snakemake import quoting, updates
+from anybatch.engines.snakemake.internals import INTERNALS
 from anybatch.rundir.messages import PROOF_VARIABLE
 
 
@@ -39,48 +40,56 @@ def preload() -> None:
 def _parser() -> Any:
     import snakemake.cli
 
-    from anybatch.engines.snakemake import quoting
-
     # A job writes no report, and the reporters are slow to import.
     no_reporters = SimpleNamespace(register_cli_args=lambda parser: None)
-    with (
-        wrapped(snakemake.cli, "parse_target_jobs_cli_args", quoting.read_targets),
-        wrapped(snakemake.cli, "ReportPluginRegistry", lambda _: no_reporters),
-    ):
+    with INTERNALS.patched(reporters=lambda _: no_reporters):
         return snakemake.cli.get_argument_parser()
 
 
 def main() -> None:
     import snakemake.cli
-    from snakemake import persistence, workflow
-    from snakemake.executors import local
-
-    from anybatch.engines.snakemake import quoting
 
     # As under `python -m snakemake`.
     sys.path.insert(0, os.getcwd())
-    # Older versions have one kind of persistence, and no base class.
-    records = getattr(persistence, "PersistenceBase", None) or persistence.Persistence
     proof, orders = os.environ.pop(PROOF_VARIABLE, None), json.loads(sys.argv.pop(1))
     if orders.get("updates"):
         updates.keep_or_restore(*orders["updates"])
     # LSF sends a tool's warning to all of a job's processes. Unlike ignoring it, a handler is not inherited.
     signal.signal(signal.SIGUSR1, lambda *_: None)
-    with ExitStack() as changes:
-        changes.enter_context(wrapped(workflow.Workflow, "execute", partial(_execute, proof)))
-        changes.enter_context(wrapped(snakemake.cli, "parse_args", _parse_quickly))
-        if orders.get("provenance"):
-            changes.enter_context(wrapped(records, "finished", _record_provenance))
-        changes.enter_context(wrapped(local.Executor, "format_job_exec", _through_this_module))
-        changes.enter_context(wrapped(workflow.JobScheduler, "exit_gracefully", _in_a_thread))
-        changes.enter_context(wrapped(local.Executor, "run_group_job", _end_with_the_first_failure))
-        changes.enter_context(quoting.shell_safe())
-        changes.callback(cancel_scheduler_timers)
-        snakemake.cli.main()
+    # Snakemake's own form of the targets loses commas, quotes and outer spaces in wildcards, or cannot be parsed.
+    at = sys.argv.index("--target-jobs")
+    sys.argv[at:] = dropwhile(lambda word: not word.startswith("--"), sys.argv[at + 1 :])
+    parser = _parser()
+    wrappers: dict[str, Callable[..., Any]] = {
+        "execute": partial(_execute, proof, orders["targets"]),
+        "parser": lambda build, *profiles, **named: build(*profiles, **named) if profiles or named else parser,
+        # Given the parser, this looks for abbreviations and subcommands, of which a job has none, in quadratic time.
+        "options": lambda plain, *words, parser=None: plain(*words),
+        "member": _through_this_module,
+        "sigterm": _in_a_thread,
+        "pipes": _end_with_the_first_failure,
+        **({"provenance": _record_provenance} if orders.get("provenance") else {}),
+    }
+    try:
+        with INTERNALS.patched(**wrappers), quoting.shell_safe():
+            snakemake.cli.main()
+    finally:
+        cancel_scheduler_timers()
 
 
-def _execute(proof: str | None, execute: Callable[..., Any], workflow: Any, *args: Any, **kwargs: Any) -> None:
+def targets_of(job: Any) -> dict[str, object]:
+    """The part of the first argument that says which jobs to run."""
+    specs = job.get_target_spec()
+    return {
+        "targets": [[spec.rulename, {key: str(value) for key, value in spec.wildcards_dict.items()}] for spec in specs]
+    }
+
+
+def _execute(proof: str | None, targets: Any, execute: Any, workflow: Any, *args: Any, **kwargs: Any) -> None:
     """Snakemake exits 0 when it has given up waiting for an input, or has found nothing to do."""
+    from snakemake_interface_executor_plugins.utils import TargetSpec
+
+    workflow.dag_settings.target_jobs = [TargetSpec(*target) for target in targets]
     # Retries are the leader's. `--retries 0` does not overrule a rule's own.
     for rule in workflow.rules:
         rule.restart_times = 0
@@ -92,25 +101,8 @@ def _execute(proof: str | None, execute: Callable[..., Any], workflow: Any, *arg
 
 def _through_this_module(format_job_exec: Callable[[Any, Any], str], executor: Any, job: Any) -> str:
     """A group's `run:` members each get a process, which must not retry either."""
-    from anybatch.engines.snakemake import quoting
-
-    with quoting.exact_targets():
-        return format_job_exec(executor, job).replace(
-            " -m snakemake ", f" -P -m {__spec__.name} {shlex.quote('{}')} ", 1
-        )
-
-
-def _parse_quickly(parse_args: Callable[[Any], Any], argv: Any) -> Any:
-    import configargparse
-    import snakemake.cli
-
-    parser = _parser()
-    # Given the parser, this looks for abbreviations and subcommands, of which a job has none, in quadratic time.
-    with (
-        wrapped(configargparse, "already_on_command_line", lambda plain, *words, parser=None: plain(*words)),
-        wrapped(snakemake.cli, "get_argument_parser", lambda _: parser),
-    ):
-        return parse_args(argv)
+    ours = f" -P -m {__spec__.name} {shlex.quote(json.dumps(targets_of(job)))} "
+    return format_job_exec(executor, job).replace(" -m snakemake ", ours, 1)
 
 
 def _in_a_thread(handler: Callable[..., None], *arguments: object) -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import queue
 import re
+import sys
 import tempfile
 import threading
 import time
@@ -26,12 +27,13 @@ from toil.bus import ExternalBatchIdMessage, JobUpdatedMessage, MessageBus
 from toil.common import Config
 from toil.job import JobDescription, Requirer, ServiceJobDescription
 
-from anybatch.dispatch.session import Engine, Handover, Session
+from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.dispatch.state import Outcome
-from anybatch.dispatch.world import Command
-from anybatch.engines.start import open_planner
+from anybatch.engines.start import check_engine, open_planner
 from anybatch.engines.toil import job_store, told, worker
 from anybatch.engines.toil.chaining import ChainGuard
+from anybatch.engines.toil.internals import INTERNALS
 from anybatch.engines.toil.leader_jobs import LeaderJobs
 from anybatch.engines.toil.resources import layers_of, name_of
 from anybatch.errors import AnybatchError, ConfigError, RequestError
@@ -58,7 +60,6 @@ _REFUSED = {
     "manualMemArgs": "To ask for no memory, use the skip resource",
     "debugWorker": "Use it with --batchSystem single_machine",
 }
-_USUAL_POLLING_TIMEOUT = 1200
 # The leader also waits for its service thread, which cannot wake it.
 _SERVICE_WAIT_SECONDS = 0.2
 
@@ -88,14 +89,17 @@ class AnybatchBatchSystem(BatchSystemSupport):
             raise SystemExit(f"anybatch: {error}") from None
 
     def _start(self, config: Config) -> None:
+        unused = "\0" if "toil.cwl.cwltoil" in sys.modules else "cwl"
+        check_engine(INTERNALS, _log, verbose=logger.isEnabledFor(logging.DEBUG), without=unused)
         for option, remedy in _REFUSED.items():
             if getattr(config, option, False):
                 raise ConfigError(f"--{option} cannot be honoured. {remedy}.")
         given = {name: getattr(config, f"anybatch_{name}", None) for name in declared()}
         environment = {name: value for name, value in os.environ.items() if not _LOGIN_VARIABLES.fullmatch(name)}
         self._planner = open_planner(given, environment | worker.preload_variables(), _log)
-        timeout = getattr(config, "state_polling_timeout", _USUAL_POLLING_TIMEOUT)
-        self._engine = Engine(
+        usual = getattr(Config(), "state_polling_timeout", None)
+        timeout = getattr(config, "state_polling_timeout", usual)
+        self._engine = SessionOptions(
             "toil",
             workflow=str(config.jobStore),
             base=str(_home_of_run_files(config.jobStore) / ".anybatch"),
@@ -104,7 +108,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
             most_allocations=config.max_jobs,
             most_memory=self.maxMemory,
             least_poll_interval=config.statePollingWait or 0,
-            give_up_after=None if timeout == _USUAL_POLLING_TIMEOUT else timeout,
+            give_up_after=None if timeout == usual else timeout,
         )
         self._session = Session(self._engine, self._planner)
         self._closing.enter_context(job_store.always_fresh())
@@ -160,7 +164,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
         label = ",".join(filter(None, (job_desc.unitName, str(job_desc.jobStoreID).rpartition("/")[2])))
         on_end = partial(self._report, id, issued)
         issued.number = issued.session.submit(
-            Handover(name, label, plan, command_for(plan), on_end, job_desc.jobStoreID, log=log, retell=command_for)
+            JobSpec(name, label, plan, command_for(plan), on_end, job_desc.jobStoreID, log=log, retell=command_for)
         )
         return id
 
@@ -189,6 +193,11 @@ class AnybatchBatchSystem(BatchSystemSupport):
             # An earlier run may have had a store of the same name.
             run.paths = [known[1].removeprefix("file:")] if known[1].startswith("file:") else []
             return run
+        if "_toil_worker " in command:
+            raise SystemExit(
+                f"anybatch: In Toil {INTERNALS.version()}, the worker's command has changed: {command[:200]}. "
+                "Upgrade anybatch, or install an earlier Toil."
+            )
         return Command(["/bin/sh", "-c", command], environment=environment)
 
     def _report(self, id: int, issued: _Issued, outcome: Outcome, message: str) -> None:

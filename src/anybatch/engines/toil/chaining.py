@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
 
-from anybatch.engines.patching import wrapped
+from anybatch.engines.toil.internals import INTERNALS
 
 if TYPE_CHECKING:
     from toil.common import Config
@@ -43,8 +43,6 @@ class ChainGuard:
         return cls(sections, cwl="toil.cwl.cwltoil" in sys.modules)
 
     def __enter__(self) -> None:
-        from toil import worker
-
         granted = json.loads(os.environ.get("ANYBATCH_SHAPE", "{}"))
         started = time.monotonic()
 
@@ -55,7 +53,7 @@ class ChainGuard:
             return None
 
         self._stack = ExitStack()
-        self._stack.enter_context(wrapped(worker, "nextChainable", next_chainable))
+        self._stack.enter_context(INTERNALS.patched(chaining=next_chainable))
         if self.cwl:
             from anybatch.engines.toil.cwl import support_cwl
 

@@ -17,13 +17,12 @@ from typing import Any
 from cwltool.errors import WorkflowException
 from cwltool.mpi import MpiConfig, MPIRequirementName
 from cwltool.process import fill_in_defaults, shortname
-from toil import worker
 from toil.common import Config, Toil
 from toil.cwl import cwltoil
 from toil.job import Job, JobDescription
 
-from anybatch.engines.patching import wrapped
 from anybatch.engines.toil import told
+from anybatch.engines.toil.internals import INTERNALS
 from anybatch.errors import RequestError
 
 # cwltool starts a tool with an almost empty environment.
@@ -35,11 +34,9 @@ _RUNTIME_KEYS = {"ram": "ram", "tmpdirSize": "tmpdir", "outdirSize": "outdir", "
 def support_cwl(stack: ExitStack, shape: Mapping[str, Any]) -> None:
     """For as long as `stack` is open, in a worker whose job has this shape."""
     if shape.get("nodes", 1) > 1 or shape.get("free_placement"):
-        stack.enter_context(wrapped(worker, "workerScript", _work_where_all_hosts_see))
-    stack.enter_context(wrapped(cwltoil, "makeJob", _make_job))
-    stack.enter_context(wrapped(cwltoil.CWLJob, "__init__", _init_job))
-    stack.enter_context(wrapped(cwltoil.CWLJob, "run", _run_job))
-    stack.enter_context(wrapped(cwltoil.CWLScatter, "__init__", _init_scatter))
+        stack.enter_context(INTERNALS.patched(cwl_worker=_work_where_all_hosts_see))
+    wrappers = INTERNALS.patched(cwl_make=_make_job, cwl_init=_init_job, cwl_run=_run_job, cwl_scatter=_init_scatter)
+    stack.enter_context(wrappers)
 
 
 def mark_root(description: JobDescription, config: Config) -> None:
@@ -69,12 +66,12 @@ def _work_where_all_hosts_see(original: Any, job_store: Any, config: Config, *ar
             os.environ.update(before)
 
 
-def _make_job(original: Any, tool: Any, jobobj: Any, runtime_context: Any, parent_name: Any, conditional: Any) -> Any:
+def _make_job(original: Any, tool: Any, *args: Any, **kwargs: Any) -> Any:
     if tool.tool["class"] == "CommandLineTool" and _is_expression(tool):
         # Toil's own way to put a job off until the inputs that its size depends on are there.
-        wrapper = cwltoil.CWLJobWrapper(tool, jobobj, runtime_context, parent_name, conditional)
+        wrapper = cwltoil.CWLJobWrapper(tool, *args, **kwargs)
         return wrapper, wrapper
-    return original(tool, jobobj, runtime_context, parent_name, conditional)
+    return original(tool, *args, **kwargs)
 
 
 def _init_job(original: Any, job: Any, *args: Any, **kwargs: Any) -> None:
@@ -90,7 +87,7 @@ def _init_scatter(original: Any, job: Any, *args: Any, **kwargs: Any) -> None:
 
 def _run_job(original: Any, job: Any, file_store: Any) -> Any:
     if _requirement(job.cwltool) is not None and vars(job.runtime_context.mpi_config) == vars(MpiConfig()):
-        from anybatch.schedulers.launch.choose import ALLOCATION_VARIABLES
+        from anybatch.schedulers.launch.choose import allocation_variables
 
         # With no --mpi-config-file, the command becomes: python -P -m anybatch.launch N -- TOOL
         job.runtime_context.mpi_config = MpiConfig(
@@ -98,7 +95,7 @@ def _run_job(original: Any, job: Any, file_store: Any) -> Any:
             nproc_flag="-Pmanybatch.launch",
             extra_flags=["--"],
             env_pass=OTHER_VARIABLES,
-            env_pass_regex=[MPI_VARIABLES, ALLOCATION_VARIABLES],
+            env_pass_regex=[MPI_VARIABLES, allocation_variables()],
             # The tool's HOME is its output directory, and anybatch may be installed under the real one.
             env_set={"PYTHONUSERBASE": site.getuserbase()},
         )

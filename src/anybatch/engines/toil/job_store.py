@@ -1,13 +1,13 @@
 """Makes Toil's file job store see at once what other machines have done to it."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
-from anybatch.engines.patching import wrapped
+from anybatch.engines.toil.internals import INTERNALS
 from anybatch.rundir import nfs
 
 # Each method that looks a name up, and where that name is. Every read of a file starts with `file_exists`.
@@ -15,21 +15,13 @@ _LOOKUPS: dict[str, Callable[[Any, str], str]] = {
     "job_exists": lambda store, id: os.path.join(store.jobsDir, id, "job"),
     "load_job": lambda store, id: os.path.join(store.jobsDir, id, "job"),
     "file_exists": lambda store, id: os.path.join(store.jobStoreDir, unquote(id)),
-    "get_file_size": lambda store, id: os.path.join(store.jobStoreDir, unquote(id)),
-    "_hint_tree_exists": lambda store, path: os.path.join(store.hinted_files_dir, path),
+    "file_size": lambda store, id: os.path.join(store.jobStoreDir, unquote(id)),
+    "hint": lambda store, path: os.path.join(store.hinted_files_dir, path),
 }
 
 
-@contextmanager
-def always_fresh() -> Iterator[None]:
-    from toil.jobStores.fileJobStore import FileJobStore
-
-    with ExitStack() as stack:
-        for name, place in _LOOKUPS.items():
-            # Only Toil 9 has hints.
-            if hasattr(FileJobStore, name):
-                stack.enter_context(wrapped(FileJobStore, name, partial(_look_afresh, place)))
-        yield
+def always_fresh() -> AbstractContextManager[None]:
+    return INTERNALS.patched(**{key: partial(_look_afresh, place) for key, place in _LOOKUPS.items()})
 
 
 def _look_afresh(place: Callable[[Any, str], str], original: Any, store: Any, *args: Any, **kwargs: Any) -> Any:

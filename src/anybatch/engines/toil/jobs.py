@@ -12,7 +12,7 @@ from toil.job import EncapsulatedJob, Job, JobDescription, PromisedRequirementFu
 from anybatch.errors import RequestError
 from anybatch.model.layers import GEOMETRY
 from anybatch.model.request import Request
-from anybatch.schedulers.dialects import NATIVE_KEYS
+from anybatch.schedulers.registry import native_keys
 from anybatch.tasks import Task
 from anybatch.tasks.described import from_description
 from anybatch.tasks.values import Text
@@ -40,7 +40,7 @@ def require(job: AnyJob, task: Task | None = None, **resource_keys: Any) -> AnyJ
         if task is not None and not isinstance(task, Task):
             raise RequestError(f"{task!r} is not a task. Give resources as keywords, such as require(job, nodes=2)")
         of_task = task.request() if task else {}
-        given = Request.from_dict(resource_keys, NATIVE_KEYS).to_dict()
+        given = Request.from_dict(resource_keys, native_keys()).to_dict()
         if clash := given.keys() & (GEOMETRY if of_task.keys() & GEOMETRY else ()):
             raise RequestError(f"{', '.join(sorted(clash))} cannot be given beside a task that has counts of its own")
     except RequestError as error:

@@ -11,7 +11,7 @@ from math import ceil
 from toil.job import JobDescription
 
 from anybatch.config import Profile
-from anybatch.dispatch.session import Engine, Session
+from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.model.layers import Layer
 from anybatch.model.request import Request
 from anybatch.planning import Plan, Planner
@@ -25,7 +25,9 @@ _USUAL_MEMORY = 2 * 2**30
 
 
 class LeaderJobs:
-    def __init__(self, engine: Engine, settings: Settings, environment: Mapping[str, str], most: int | None) -> None:
+    def __init__(
+        self, engine: SessionOptions, settings: Settings, environment: Mapping[str, str], most: int | None
+    ) -> None:
         def log(level: int, text: str) -> None:
             engine.log(level if level > logging.INFO else logging.DEBUG, text)
 

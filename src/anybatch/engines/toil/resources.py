@@ -14,7 +14,7 @@ from anybatch.model.request import Request
 from anybatch.planning import Planner
 from anybatch.planning.planner import CACHE_SIZE
 from anybatch.schedulers.dialect import ToilJob
-from anybatch.schedulers.dialects import DIALECTS, read_request
+from anybatch.schedulers.registry import dialects, read_request
 
 # A scatter's index, a loop's round, or the id that an inline tool gets anew in each run.
 _INSTANCE = re.compile(r"\.(?:[0-9]+|iteration[0-9]+|_:[0-9a-f-]+)(?=\.|$)")
@@ -36,7 +36,7 @@ def layers_of(description: JobDescription, config: Config, planner: Planner) -> 
         gpus = _gpus(description, planner)
         declared = description.requirements
         job = ToilJob(description.cores, gpus, "memory" in declared)
-        for dialect in DIALECTS:
+        for dialect in dialects():
             flags = dialect.from_toil(config, planner.scheduler.commands.environment, job)
             layers += [_layer(origin, name, value, from_engine=False) for origin, name, value in flags]
     except RequestError as error:

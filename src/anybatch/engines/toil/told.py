@@ -2,12 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
-from anybatch.engines.patching import wrapped
+from anybatch.engines.toil.internals import INTERNALS
 
 if TYPE_CHECKING:
     from toil.job import JobDescription
@@ -32,12 +31,8 @@ def changes() -> dict[str, int]:
     return dict(json.loads(os.environ.get(VARIABLE, "{}")))
 
 
-@contextmanager
-def in_each_job() -> Iterator[None]:
-    from toil.job import Job
-
-    with wrapped(Job, "_run", _run_as_told):
-        yield
+def in_each_job() -> AbstractContextManager[None]:
+    return INTERNALS.patched(run=_run_as_told)
 
 
 def _run_as_told(run: Any, job: Any, *args: Any, **kwargs: Any) -> Any:

@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from anybatch.engines.patching import wrapped
 from anybatch.engines.toil import job_store, told
+from anybatch.engines.toil.internals import INTERNALS
 from anybatch.rundir.messages import SHARED_TMPDIR_VARIABLE
 
 _LANGUAGE_VARIABLE = "ANYBATCH_TOIL_MODULES"
@@ -46,7 +46,7 @@ def main() -> None:
     # The worker would lay a copy of the leader's environment over this one. The job has all of that already, and
     # the copy would undo --setEnv and the set-up snippet, and bring in the variables of the leader's own allocation.
     with (
-        wrapped(toil.worker, "safeUnpickleFromStream", lambda original, stream: {}),
+        INTERNALS.patched(environment=lambda original, stream: {}),
         job_store.always_fresh(),
         told.in_each_job(),
     ):

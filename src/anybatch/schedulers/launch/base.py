@@ -68,16 +68,16 @@ class Launcher(ABC):
 
 
 @dataclass(frozen=True)
-class Launching:
+class LaunchSupport:
     """One scheduler's part in launching."""
 
-    room: Callable[[Mapping[str, str], Shape], dict[str, int]]
+    host_slots: Callable[[Mapping[str, str], Shape], dict[str, int]]
     """From a job's environment: each of its hosts, in order, and how many of the shape's processes fit there."""
     variables: str
     """A pattern for the start of the names that describe an allocation to launchers."""
     launchers: Mapping[str, type[Launcher]] = field(default_factory=dict)
     """Those that work under this scheduler only, by program name."""
-    usual: Callable[[Mapping[str, str]], str] = lambda environment: "mpirun"
+    default_launcher: Callable[[Mapping[str, str]], str] = lambda environment: "mpirun"
     script_runs_apart: Callable[[Mapping[str, str]], bool] = lambda environment: False
     """Whether the job's script is on a host that takes no ranks."""
 

@@ -1,1 +1,14 @@
-"""IBM LSF 9.1 to 10.1, and its open forks OpenLava and volclava."""
+"""IBM Spectrum LSF, and its descendants OpenLava and volclava."""
+
+from anybatch.schedulers.base import Descriptor
+from anybatch.schedulers.lsf import dialect, launch
+
+LSF = Descriptor(
+    "lsf",
+    f"{__name__}.scheduler:Lsf",
+    ("bsub", "bjobs"),
+    dialect.LsfDialect(),
+    launch.LSF,
+    # Slurm ships an lsid too.
+    answers=lambda run: run("lsid").code == 0 and "\nSlurm " not in f"\n{run('lsid').stdout}",
+)

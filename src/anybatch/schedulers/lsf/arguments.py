@@ -8,10 +8,8 @@ from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType
 from anybatch.schedulers.base import Submission, read_signal
-from anybatch.schedulers.lsf.conventions import Conventions
-from anybatch.schedulers.lsf.product import Product
-from anybatch.schedulers.lsf.requirement import Requirement, merge, reserved_by
-from anybatch.schedulers.lsf.resources import Resources
+from anybatch.schedulers.lsf.discovery import Conventions, Product
+from anybatch.schedulers.lsf.resources import Requirement, Resources, merge, reserved_by
 from anybatch.schedulers.options import Option, Syntax
 
 _INTERACTIVE = ("-I", "-Ip", "-Is", "-IS", "-ISp", "-ISs", "-IX", "-XF", "-tty")

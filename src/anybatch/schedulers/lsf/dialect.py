@@ -16,7 +16,6 @@ _NAMES = {"-q": "queue", "-P": "account", "-U": "reservation"}
 
 class LsfDialect(Dialect):
     title = "LSF"
-    schedulers = ("lsf",)
     aliases: ClassVar[Mapping[str, str]] = {
         "lsf_queue": "queue",
         "lsf_project": "account",

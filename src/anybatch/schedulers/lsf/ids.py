@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
+
+from anybatch.schedulers.formats import array_words
 
 # Never 0: `bkill 0` ends all of the user's jobs.
 _ID = re.compile(r"([1-9][0-9]*)(?:\[([1-9][0-9]*)\])?")
@@ -28,7 +29,7 @@ def number_of(id: str) -> str:
     return id.partition("[")[0]
 
 
-def compact(ids: Iterable[str]) -> list[str]:
+def compress(ids: Iterable[str]) -> list[str]:
     """Few words that name exactly these ids, such as `123[1-40,57]`. What is no id is left out."""
     words = []
     arrays: defaultdict[str, set[int]] = defaultdict(set)
@@ -37,16 +38,7 @@ def compact(ids: Iterable[str]) -> list[str]:
             arrays[found[1]].add(int(found[2]))
         else:
             words.append(found[1])
-    for number, indices in arrays.items():
-        ranges = _ranges(sorted(indices))
-        for start in range(0, len(ranges), _RANGES_PER_WORD):
-            words.append(f"{number}[{','.join(ranges[start : start + _RANGES_PER_WORD])}]")
-    return words
-
-
-def _ranges(indices: list[int]) -> list[str]:
-    runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
-    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return words + array_words(arrays, "{}[{}]", _RANGES_PER_WORD)
 
 
 def covers(word: str, id: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from anybatch.model.shape import Shape
-from anybatch.schedulers.launch.base import Command, Launcher, Launching, Layout, Ranks, required
+from anybatch.schedulers.launch.base import Command, Launcher, LaunchSupport, Layout, Ranks, required
 
 
 class Blaunch(Launcher):
@@ -40,7 +40,7 @@ class Jsrun(Launcher):
         )
 
 
-def room(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
+def host_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
     words = required(environment, "LSB_MCPU_HOSTS").split()
     slots: Counter[str] = Counter()
     for host, count in zip(words[::2], words[1::2], strict=False):
@@ -55,10 +55,10 @@ def _has_launch_node(environment: Mapping[str, str]) -> bool:
     return "CSM_ALLOCATION_ID" in environment
 
 
-LSF = Launching(
-    room,
+LSF = LaunchSupport(
+    host_slots,
     "LS[BF]?_|CSM_|JSM_",
     {"blaunch": Blaunch, "jsrun": Jsrun},
-    usual=lambda environment: "jsrun" if _has_launch_node(environment) else "mpirun",
+    default_launcher=lambda environment: "jsrun" if _has_launch_node(environment) else "mpirun",
     script_runs_apart=_has_launch_node,
 )

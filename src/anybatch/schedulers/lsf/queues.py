@@ -1,16 +1,16 @@
-"""The queues and their limits, from `bqueues`."""
+"""The queues and their limits, from `bqueues`, and the sizes of their hosts."""
 
 import os
 import pwd
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from anybatch.model.site import NodeType, Queue
-from anybatch.schedulers.lsf.conventions import Conventions
-from anybatch.schedulers.lsf.hosts import Hosts, read_table
-from anybatch.schedulers.lsf.limits import read_limits
-from anybatch.schedulers.lsf.parameters import Inquiry
+from anybatch.schedulers.lsf.discovery import Conventions, Inquiry
+from anybatch.schedulers.lsf.listings import read_limits
 from anybatch.schedulers.lsf.units import read_size, read_time_limit
 
 
@@ -45,7 +45,7 @@ def _permitted_queues(inquiry: Inquiry) -> set[str]:
     return set()
 
 
-def _read_queue(text: str, hosts: Hosts | None, memory_limit: str) -> Queue:
+def _read_queue(text: str, hosts: "Hosts | None", memory_limit: str) -> Queue:
     before, _, maxima_text = text.rpartition("MAXIMUM LIMITS:")
     if "DEFAULT LIMITS:" in maxima_text:
         before, maxima_text = maxima_text, ""
@@ -79,3 +79,48 @@ def _read_queue(text: str, hosts: Hosts | None, memory_limit: str) -> Queue:
 def _most_memory(printed: str) -> int | None:
     """A limit of 4000 MB is printed as `3.9 G`. Allow for the lost digits, so as never to refuse what LSF takes."""
     return read_size(re.sub(r"(\.[1-9])(?!\d)", r"\g<1>99", printed))
+
+
+def read_table(text: str, first_column: str) -> list[dict[str, str]]:
+    """The rows under the header that starts with that word, which need not be the first line."""
+    lines = [line.split() for line in text.splitlines() if line.strip()]
+    for position, header in enumerate(lines):
+        if header[0] == first_column:
+            return [dict(zip(header, row, strict=False)) for row in lines[position + 1 :]]
+    return []
+
+
+class Hosts:
+    """Asks only when a size is first needed."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+
+    def sizes(self, members: Sequence[str]) -> set[NodeType]:
+        """The sizes among a queue's `HOSTS`. Where a member cannot be resolved, all hosts count."""
+        names: set[str] = set()
+        for member in members:
+            name = member.partition("+")[0]  # A preference, as in `hostA+2`.
+            if name.endswith("/"):
+                names.update(self._groups.get(name[:-1], [name]))
+            elif not name.startswith("~"):
+                names.add(name)
+        if not names or not names <= self._sizes.keys():
+            return set(self._sizes.values())
+        return {self._sizes[name] for name in names}
+
+    @cached_property
+    def _sizes(self) -> dict[str, NodeType]:
+        servers = read_table(self._inquiry.output("bhosts", "-w"), "HOST_NAME")
+        hardware = read_table(self._inquiry.output("lshosts", "-w"), "HOST_NAME")
+        memory = {row["HOST_NAME"]: read_size(row.get("maxmem", "")) for row in hardware}
+        return {
+            row["HOST_NAME"]: NodeType(int(slots) if slots.isdecimal() else None, memory.get(row["HOST_NAME"]))
+            for row in servers
+            if (slots := row.get("MAX", "-")) != "0"
+        }
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        rows = (line.split() for line in self._inquiry.output("bmgroup", "-w", "-r").splitlines())
+        return {row[0]: row[1:] for row in rows if row}

@@ -8,14 +8,12 @@ from anybatch.model.site import NodeType, Site
 from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import LimitReached, Scheduler, Status, Submission
 from anybatch.schedulers.commands import in_batches
-from anybatch.schedulers.lsf.answers import check_killed, submitted_number
 from anybatch.schedulers.lsf.arguments import bsub_arguments, warning_signal
-from anybatch.schedulers.lsf.conventions import SITE_KEYS, Conventions, check_overrides, discover_conventions
-from anybatch.schedulers.lsf.ids import compact, ids_of
-from anybatch.schedulers.lsf.parameters import Inquiry
-from anybatch.schedulers.lsf.queries import ONE_TRY, Queries
+from anybatch.schedulers.lsf.discovery import SITE_KEYS, Conventions, Inquiry, discover_conventions
+from anybatch.schedulers.lsf.errors import check_killed, submitted_number
+from anybatch.schedulers.lsf.ids import compress, ids_of
 from anybatch.schedulers.lsf.queues import discover_queues
-from anybatch.settings import Settings
+from anybatch.schedulers.lsf.states import ONE_TRY, Queries
 
 
 class Lsf(Scheduler):
@@ -33,11 +31,7 @@ class Lsf(Scheduler):
         r"|(AFFINITY|RANK)_HOSTFILE|BIND_\w+|GPU_(ALLOC_INFO|RANKFILE)|INTERACTIVE|TRAPSIGS|PROJECT_NAME)"
         r"|LS_(JOBPID|SUBCWD|EXECCWD|EXEC_T)|LSF_JOB_TIMESTAMP_VALUE|__LSF_JOB_TMPDIR__|CUDA_VISIBLE_DEVICES\w+",
     )
-    site_keys = tuple(SITE_KEYS)
-
-    def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
-        super().__init__(settings, environment)
-        check_overrides(settings.site)
+    site_keys = SITE_KEYS
 
     @cached_property
     def conventions(self) -> Conventions:
@@ -51,7 +45,7 @@ class Lsf(Scheduler):
         return warning_signal(shape)
 
     def submit_command(self, submission: Submission) -> list[str]:
-        return ["bsub", *bsub_arguments(submission, self.conventions, self._largest_host)]
+        return ["bsub", *bsub_arguments(self.avoiding(submission), self.conventions, self._largest_host)]
 
     def submit(self, submission: Submission) -> list[str]:
         # volclava would take an oversized array for one plain job.
@@ -69,7 +63,7 @@ class Lsf(Scheduler):
 
     def cancel(self, ids: Sequence[str]) -> None:
         # No -r: it would report a job on a lost host as ended while it may still be running.
-        for batch in in_batches(compact(ids)):
+        for batch in in_batches(compress(ids)):
             check_killed(self.commands.run(["bkill", *batch], env=ONE_TRY))
 
     @cached_property

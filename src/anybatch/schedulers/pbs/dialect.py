@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 
 from anybatch.model.site import Site
 from anybatch.schedulers.dialect import Arguments, Dialect, ToilJob
-from anybatch.schedulers.pbs.amounts import read_size, read_time
-from anybatch.schedulers.pbs.qsub import Qsub
+from anybatch.schedulers.pbs.arguments import Qsub
+from anybatch.schedulers.pbs.units import read_size, read_time
 
 _KEY_OF = {"-q": "queue", "-A": "account"}
 
 
 class PbsDialect(Dialect):
     title = "PBS"
-    schedulers = ("pbs", "torque")
     aliases: ClassVar[Mapping[str, str]] = {
         "pbs_queue": "queue",
         "pbs_account": "account",

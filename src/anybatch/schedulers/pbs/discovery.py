@@ -3,17 +3,15 @@
 import grp
 import os
 import pwd
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from anybatch.errors import ConfigError
-from anybatch.model.site import Finding, NodeType, Queue
+from anybatch.model.site import NodeType, Queue
 from anybatch.schedulers.commands import Commands
-from anybatch.schedulers.pbs.amounts import read_count, read_size, read_time
-from anybatch.schedulers.pbs.records import Record, is_true, read_records
+from anybatch.schedulers.pbs.states import Record, is_true, read_records
+from anybatch.schedulers.pbs.units import read_count, read_size, read_time
 
 PROBE_TIMEOUT = 20
 SERVER_COMMAND = "qstat -Bf"
@@ -69,26 +67,6 @@ class Survey:
         return tuple(queues)
 
 
-def finding(key: str, overrides: Mapping[str, str], found: str | None, source: str, assumed: str) -> Finding:
-    if key in overrides:
-        return Finding(key, overrides[key], "the site setting")
-    return Finding(key, found, source) if found else Finding(key, assumed, "assumed")
-
-
-def check_overrides(overrides: Mapping[str, str]) -> None:
-    resource_name = (r"[A-Za-z][\w-]*", "the name of a resource")
-    forms = {
-        "array_limit": (r"[1-9]\d*", "a whole number of at least 1"),
-        "job_history": (r"(?i:true|false)", "true or false"),
-        "gpu_resource": resource_name,
-        "gpu_model_resource": resource_name,
-    }
-    for key, value in overrides.items():
-        pattern, wanted = forms[key]
-        if not re.fullmatch(pattern, value, re.ASCII):
-            raise ConfigError(f"The site setting's {key} must be {wanted}, not {value!r}.")
-
-
 def _is_open(queue: Record) -> bool:
     return is_true(queue, "enabled") and is_true(queue, "started") and not is_true(queue, "from_route_only")
 
@@ -110,13 +88,13 @@ class _User:
         return cls(frozenset(names), frozenset(groups))
 
     def may_use(self, queue: Record) -> bool:
-        verdicts = [
+        admitted = [
             _admits(queue.get(f"acl_{kind}s", ""), names)
             for kind, names in (("user", self.names), ("group", self.groups))
             if names and is_true(queue, f"acl_{kind}_enable")
         ]
         # Torque can be told that one of the two lists is enough.
-        return any(verdicts) if verdicts and is_true(queue, "acl_logic_or") else all(verdicts)
+        return any(admitted) if admitted and is_true(queue, "acl_logic_or") else all(admitted)
 
 
 def _admits(acl: str, names: frozenset[str]) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Generic, TypeVar
+
+from anybatch.schedulers.formats import index_ranges
 
 T = TypeVar("T")
 
@@ -25,11 +26,8 @@ def ranges(ids: list[str]) -> dict[str, list[str]]:
     """Elements of one array, with consecutive ones joined as in `12[3-5].server`."""
     by_index = {int(match[1]): id for id in ids if (match := re.search(r"\[(\d+)\]", id))}
     joined = {id: [id] for id in ids if id == array_of(id)}
-    for _, run in groupby(enumerate(sorted(by_index)), lambda pair: pair[1] - pair[0]):
-        indices = [index for _, index in run]
-        first = by_index[indices[0]]
-        name = first.replace("]", f"-{indices[-1]}]", 1) if indices[1:] else first
-        joined[name] = [by_index[index] for index in indices]
+    for text, indices in index_ranges(by_index).items():
+        joined[array_of(by_index[indices[0]]).replace("[]", f"[{text}]", 1)] = [by_index[index] for index in indices]
     return joined
 
 

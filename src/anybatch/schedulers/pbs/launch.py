@@ -6,7 +6,7 @@ from pathlib import Path
 
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
-from anybatch.schedulers.launch.base import Launching, required
+from anybatch.schedulers.launch.base import LaunchSupport, required
 
 
 def _lines_per_host(environment: Mapping[str, str]) -> Counter[str]:
@@ -17,15 +17,15 @@ def _lines_per_host(environment: Mapping[str, str]) -> Counter[str]:
         raise RequestError(f"Cannot read the allocation's hosts from PBS_NODEFILE, {path}: {error.strerror}.") from None
 
 
-def _pbs_room(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
+def _pbs_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
     """PBS writes a line for each process."""
     return dict(_lines_per_host(environment))
 
 
-def _torque_room(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
+def _torque_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
     """Torque writes a line for each CPU."""
     return {host: cpus // shape.cpus_per_process for host, cpus in _lines_per_host(environment).items()}
 
 
-PBS = Launching(_pbs_room, "PBS_|PALS_")
-TORQUE = Launching(_torque_room, "PBS_")
+PBS = LaunchSupport(_pbs_slots, "PBS_|PALS_")
+TORQUE = LaunchSupport(_torque_slots, "PBS_")

@@ -1,173 +1,186 @@
-"""OpenPBS and PBS Pro behind the scheduler interface."""
+"""What PBS and Torque do in the same way."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from threading import Event
 
-from anybatch.model.site import Finding, NodeType, Site
-from anybatch.schedulers.base import Submission, Unavailable
-from anybatch.schedulers.commands import Commands, Reply, in_batches
+from anybatch.model.cause import Cause
+from anybatch.model.shape import Shape
+from anybatch.rundir.messages import Names
+from anybatch.schedulers.base import ALLOCATED_DEVICES, Scheduler, State, Status, Submission, Unavailable
+from anybatch.schedulers.commands import Commands, Reply
 from anybatch.schedulers.pbs import errors, ids
-from anybatch.schedulers.pbs.amounts import read_count, read_size
-from anybatch.schedulers.pbs.discovery import NODES_COMMAND, SERVER_COMMAND, finding
-from anybatch.schedulers.pbs.family import Listing, PbsFamily, unanswered, whole_jobs
-from anybatch.schedulers.pbs.pbs_arguments import pbs_command
-from anybatch.schedulers.pbs.records import is_true
-from anybatch.schedulers.pbs.states import pbs_status
+from anybatch.schedulers.pbs.discovery import Survey
+from anybatch.schedulers.pbs.states import LIMITS, Record, output_path, read_ending, read_records
 from anybatch.settings import Settings
 
-# qstat opens a connection for each id. -E opens one in all, but passes over unknown ids in silence.
-MOST_SEPARATE_IDS = 25
-QDELS_AT_ONCE = 4
-GPU_MODEL_RESOURCES = ("gpu_model", "gpu_type", "gpu_name")
-NEEDED_BY_QSUB = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|LD_LIBRARY_PATH|PROJECT|KRB5\w+|PBS_\w+")
+logger = logging.getLogger(__name__)
+
+# Settings of the client, such as PBS_CONF_FILE, PBS_DEFAULT and PBS_ACCOUNT, are not among these.
+ALLOCATION_VARIABLES = (
+    r"PBS_(?:O_\w+|JOB\w+|ARRAY\w+|NODE\w+|NUM_\w+|RESC_\w+|NP|NNODES|NCPUS|NGPUS|TASKNUM|VNODENUM|MOMPORT|QUEUE"
+    r"|ENVIRONMENT|VERSION|WALLTIME|GPUFILE|MICFILE|MSHOST|VMEM)|NCPUS|OMP_NUM_THREADS|HOSTNAME|SCRATCHDIR"
+    f"|{ALLOCATED_DEVICES}"
+)
 
 
-class Pbs(PbsFamily):
-    name = "pbs"
-    site_keys = ("array_limit", "job_history", "gpu_resource", "gpu_model_resource")
-    read_status = staticmethod(pbs_status)
+@dataclass
+class Listing:
+    """What qstat said about some ids. One that is in neither part has no news."""
+
+    records: dict[str, Record] = field(default_factory=dict)
+    unlisted: dict[str, Status] = field(default_factory=dict)
+    """The ids that it named as unknown, or as finished."""
+
+
+class PbsFamily(Scheduler):
+    # No environment is passed: qsub -V would put it in the job's record, which other users can read.
+    names = Names(
+        id=("PBS_JOBID",),
+        index="PBS_ARRAY_INDEX",
+        allocation=ALLOCATION_VARIABLES,
+        array=r"PBS_ARRAY\w+",
+        id_has_host=True,
+        commands=("pbsdsh", "pbs_tmrsh", "pbs_attach", "mpirun", "mpiexec", "qsub", "qstat", "qdel", "qalter", "qsig"),
+    )
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         super().__init__(settings, environment)
-        self._gpu_resource = settings.site.get("gpu_resource", "ngpus")
-        self._may_use_history = settings.site.get("job_history", "true").lower() == "true"
-        self._has_history = self._may_use_history
-        self._moved_to: dict[str, str] = {}
+        if settings.exclude_nodes:
+            logger.warning("The exclude_nodes setting has no effect: qsub cannot keep a job off a node.")
+        self._array_sizes: dict[str, int] = {}
+        self._outputs: dict[str, str] = {}
+        self._submitted: set[str] = set()
+        self._cancelled: set[str] = set()
 
-    def discover(self) -> Site:
-        server, overrides = self.survey.server, self.settings.site
-        found = str(is_true(server, "job_history_enable")).lower() if server else None
-        history = finding("job_history", overrides, found, SERVER_COMMAND, "true")
-        self._has_history = history.value.lower() == "true"
-        limit = finding("array_limit", overrides, self.survey.array_limit("max_array_size"), SERVER_COMMAND, "10000")
-        gpus = finding("gpu_resource", overrides, self._first_on_nodes(["ngpus"]), NODES_COMMAND, "ngpus")
-        # On nodes without GPUs there is nothing to assume.
-        about_gpus = [gpus] if gpus.source != "assumed" or not self.survey.nodes else []
-        about_gpus += [self._gpu_model] if self._gpu_model.value else []
-        return Site(
-            version=server.get("pbs_version", Site.version),
-            array_limit=int(limit.value),
-            queues=self.survey.read_queues(self._gpu_resource, self._nodes_of),
-            findings=(limit, history, *about_gpus),
-        )
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.take(self.commands)
 
-    def submit_command(self, submission: Submission) -> list[str]:
-        return pbs_command(
-            submission, self.account(submission.shape), self._gpu_resource, lambda: self._gpu_model.value
-        )
+    @abstractmethod
+    def named(self, submission: Submission) -> list[str]:
+        """The ids of the jobs, or whole arrays, that bear the submission's name."""
+
+    @abstractmethod
+    def look_up(self, job_ids: Collection[str]) -> Listing:
+        """Ask about jobs and array elements, in as few calls as give a clear answer."""
+
+    @staticmethod
+    @abstractmethod
+    def read_status(id: str, record: Record) -> Status | None:
+        """None for a state that we do not know."""
+
+    @abstractmethod
+    def deletable(self, job_ids: list[str]) -> dict[str, list[str]]:
+        """Arguments for qdel, each with the ids that it stands for. The ids are one job, or elements of one array."""
+
+    @abstractmethod
+    def qdel(self, targets: Sequence[str]) -> list[Reply]: ...
 
     @cached_property
     def submitter(self) -> Commands:
-        """No option undoes a site's default of -V, so there qsub is shown only the variables that it needs."""
-        if not re.search(r"(^|\s)-[fhzX]*V", self.survey.server.get("default_qsub_arguments", "")):
-            return self.commands
-        needed = {name: value for name, value in self.commands.environment.items() if NEEDED_BY_QSUB.fullmatch(name)}
-        commands = Commands(needed, self.commands.timeout)
-        commands.calls = self.commands.calls
-        return commands
+        """What runs qsub."""
+        return self.commands
 
-    def named(self, submission: Submission) -> list[str]:
-        reply = self.qselect(submission, *["-x"] * self._has_history, "-N", submission.name)
-        if self._learn_about_history(reply):
-            return self.named(submission)
-        return ids.printed(reply.stdout)
+    def submit(self, submission: Submission) -> list[str]:
+        reply = self.submitter.run(self.submit_command(submission), stdin=submission.script)
+        printed = [id for id in ids.printed(reply.stdout) if ("[]" in id) == (submission.count > 1)]
+        if reply.code != 0:
+            # A wrapper may fail after the real qsub has printed an id.
+            raise Unavailable(reply.text) if any("." in id for id in printed) else errors.submit_error(reply)
+        if len(set(printed)) == 1:
+            return self._remember(submission, printed[0])
+        # Some sites wrap qsub in a script that rewords the id, or prints numbers of its own.
+        if found := self.find(submission):
+            return found
+        raise errors.submit_error(reply)
 
-    def look_up(self, job_ids: Collection[str]) -> Listing:
-        listing = Listing()
-        asked = whole_jobs(job_ids)
-        if len(asked) > MOST_SEPARATE_IDS:
-            self._ask(listing, asked, "-E")
-            asked = whole_jobs(unanswered(job_ids, listing))
-        self._ask(listing, asked)
-        self._follow_moves(listing)
-        return listing
+    def find(self, submission: Submission) -> list[str]:
+        found = self.named(submission)
+        return self._remember(submission, found[-1]) if found else []
 
-    def deletable(self, job_ids: list[str]) -> dict[str, list[str]]:
-        return ids.ranges(job_ids)
+    def status(self, names: Mapping[str, str]) -> dict[str, Status]:
+        listing = self.look_up(names)
+        records, unlisted = ids.ById(listing.records.items()), ids.ById(listing.unlisted.items())
+        statuses = {}
+        for id, name in names.items():
+            record = records.get(id)
+            if record is None:
+                status = unlisted.get(id) or unlisted.get(ids.array_of(id))
+            elif name in self._submitted or name in record.get("Job_Name", name):
+                # A job of this run is ours even if a site's hook renamed it.
+                status = self.read_status(id, record)
+            else:
+                status = Status(State.GONE, detail="its id now belongs to another job")
+            if status:
+                statuses[id] = self._explained(id, status)
+        return statuses
 
-    def qdel(self, targets: Sequence[str]) -> list[Reply]:
-        """One id a call: OpenPBS 23's server can crash on a list that ends in an id that it has just forgotten."""
-        outage = Event()
+    def cancel(self, job_ids: Sequence[str]) -> None:
+        members = defaultdict(list)
+        for id in dict.fromkeys(job_ids):
+            members[ids.array_of(id)].append(id)
+        targets: dict[str, list[str]] = {}
+        for array, ours in members.items():
+            # Deleting an array at a stroke keeps its later elements from starting in the places of the earlier ones.
+            targets |= {array: ours} if len(ours) == self._array_sizes.get(array) else self.deletable(ours)
+        replies = self.qdel(list(targets))
+        if failures := [errors.words_of(reply, "qdel") for reply in replies if errors.cancel_failed(reply)]:
+            raise Unavailable("\n".join(dict.fromkeys(failures))[:1000])
+        too_late = ids.ById((id, True) for reply in replies for id in errors.ids_said_to_be(errors.ALREADY_OVER, reply))
+        self._cancelled.update(id for target, ours in targets.items() if not too_late.get(target) for id in ours)
 
-        def delete(target: str) -> Reply | None:
-            if outage.is_set():
-                return None
-            reply = self.commands.run(["qdel", self._address(target)])
-            if errors.server_is_away(reply):
-                outage.set()
-            return reply
+    def account(self, shape: Shape) -> str | None:
+        return shape.account or self.commands.environment.get("PBS_ACCOUNT") or None
 
-        with ThreadPoolExecutor(QDELS_AT_ONCE) as pool:
-            return [reply for reply in pool.map(delete, targets) if reply]
+    def qselect(self, submission: Submission, *options: str) -> Reply:
+        """Search the server that the submission went to, in any queue, since jobs are routed."""
+        words = self.submit_command(submission)
+        server = words[words.index("-q") + 1].partition("@")[2] if "-q" in words else ""
+        reply = self.commands.run(["qselect", *options, *(["-q", f"@{server}"] if server else [])])
+        if reply.code != 0:
+            raise Unavailable(errors.words_of(reply, "qselect"))
+        return reply
 
-    def _address(self, id: str) -> str:
-        server = self._moved_to.get(ids.array_of(id))
-        return f"{id}@{server}" if server else id
+    def note(self, listing: Listing, reply: Reply) -> None:
+        """Add an answer of qstat's. Its exit status speaks of only one id, so what it printed decides."""
+        records = read_records(reply.stdout, "Job Id: ")
+        if records and (reply.code is None or reply.code < 0):
+            # It was cut off, perhaps between a job's state and its exit status.
+            records.popitem()
+        unknown = errors.ids_said_to_be(errors.UNKNOWN_JOB, reply)
+        finished = errors.ids_said_to_be(errors.IN_HISTORY, reply)
+        if not (records or unknown or finished or listing.records or listing.unlisted):
+            raise Unavailable(errors.words_of(reply, "qstat"))
+        listing.records |= records
+        listing.unlisted |= dict.fromkeys(unknown + finished, Status(State.GONE))
 
-    def _ask(self, listing: Listing, job_ids: Sequence[str], *options: str) -> None:
-        for batch in in_batches(job_ids):
-            reply = self._qstat(batch, options)
-            if self._learn_about_history(reply):
-                reply = self._qstat(batch, options)
-            # Versions before 14 have no -E.
-            if not (options and "usage" in reply.stderr):
-                self.note(listing, reply)
-            if errors.server_is_away(reply):
-                break
+    def _explained(self, id: str, status: Status) -> Status:
+        """Fill in what a record does not say. Torque never records a deletion, and PBS can lose it as a job starts."""
+        if status.state is State.GONE and id in self._outputs:
+            status = read_ending(self._outputs[id]) or status
+        if id in self._cancelled and status.state in (State.ENDED, State.GONE) and status.cause not in LIMITS:
+            return replace(status, state=State.ENDED, cause=Cause.CANCELLED)
+        return status
 
-    def _qstat(self, job_ids: Sequence[str], options: Sequence[str]) -> Reply:
-        return self.commands.run(["qstat", "-f", "-t", *["-x"] * self._has_history, *options, *job_ids])
+    def _remember(self, submission: Submission, id: str) -> list[str]:
+        self._submitted.add(submission.name)
+        if submission.count > 1:
+            self._array_sizes[id] = submission.count
+        allocations = ids.allocations(id, submission.count)
+        self._outputs |= {one: output_path(submission, index) for index, one in enumerate(allocations, 1)}
+        return allocations
 
-    def _learn_about_history(self, reply: Reply) -> bool:
-        """Whether the question must be put again. With history off, -x lists no job at all, and succeeds."""
-        before = self._has_history
-        if errors.NO_HISTORY in reply.stderr:
-            self._has_history = False
-        elif errors.IN_HISTORY.search(reply.stderr):
-            self._has_history = self._may_use_history
-        return self._has_history != before
 
-    def _follow_moves(self, listing: Listing) -> None:
-        """The record of a moved job only names its new server, which knows the rest."""
-        moved = {
-            id: record["queue"].partition("@")[2]
-            for id, record in listing.records.items()
-            if record.get("job_state") == "M" and "@" in record.get("queue", "") and id == ids.array_of(id)
-        }
-        self._moved_to |= moved
-        there = Listing()
-        has_history = self._has_history
-        try:
-            self._ask(there, list(map(self._address, moved)))
-        except Unavailable:
-            pass  # This server's word stands: the job is alive, or is known to have finished.
-        finally:
-            self._has_history = has_history
-        listing.records |= there.records
+def unanswered(job_ids: Collection[str], listing: Listing) -> list[str]:
+    answered = ids.ById((id, True) for id in (*listing.records, *listing.unlisted))
+    gone = ids.ById((id, True) for id in listing.unlisted)
+    return [id for id in job_ids if not (answered.get(id) or gone.get(ids.array_of(id)))]
 
-    @cached_property
-    def _gpu_model(self) -> Finding:
-        key, overrides = "gpu_model_resource", self.settings.site
-        return finding(
-            key, overrides, None if key in overrides else self._first_on_nodes(GPU_MODEL_RESOURCES), NODES_COMMAND, ""
-        )
 
-    def _first_on_nodes(self, resources: Sequence[str]) -> str | None:
-        nodes = self.survey.nodes.values()
-        return next((name for name in resources if any(f"resources_available.{name}" in node for node in nodes)), None)
-
-    def _nodes_of(self, queue: str) -> Iterator[NodeType]:
-        """A queue that has nodes tied to it runs only on those. Any other runs on the nodes that are tied to none."""
-        nodes = self.survey.nodes.values()
-        counts_gpus = self._first_on_nodes([self._gpu_resource])
-        for node in [node for node in nodes if node.get("queue") == queue] or [n for n in nodes if "queue" not in n]:
-            models = node.get(f"resources_available.{self._gpu_model.value}", "")
-            yield NodeType(
-                cpus=read_count(node.get("resources_available.ncpus")) or None,
-                memory=read_size(node.get("resources_available.mem")) or None,
-                gpus=read_count(node.get(f"resources_available.{self._gpu_resource}", "0")) if counts_gpus else None,
-                gpu_models=tuple(filter(None, models.split(","))),
-            )
+def whole_jobs(job_ids: Collection[str]) -> list[str]:
+    """One request for an array costs the server far less than one for each of its elements."""
+    return list(dict.fromkeys(map(ids.array_of, job_ids)))

@@ -1,4 +1,8 @@
-"""A job's record as a status."""
+"""What qstat's long listing, and the file that a job leaves, say about it.
+
+Every version prints that listing alike. Released versions print invalid JSON:
+https://github.com/openpbs/openpbs/issues/2541
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,11 +10,35 @@ from dataclasses import replace
 from signal import SIGXCPU
 
 from anybatch.model.cause import Cause
-from anybatch.schedulers.base import State, Status
-from anybatch.schedulers.pbs.amounts import read_count, read_size, read_time
-from anybatch.schedulers.pbs.records import Record
+from anybatch.rundir.lines import tail
+from anybatch.schedulers.base import State, Status, Submission
+from anybatch.schedulers.pbs.units import read_count, read_time
 
-Verdicts = Mapping[int, tuple[Cause, str]]
+Record = Mapping[str, str]
+
+ATTRIBUTE = re.compile(r" +([\w.-]+) = ?(.*)")
+
+
+def read_records(text: str, heading: str) -> dict[str, Record]:
+    """Each record's attributes, by the name that follows `heading` on its first line."""
+    records: dict[str, dict[str, str]] = {}
+    record: dict[str, str] = {}
+    start = re.compile(rf"{re.escape(heading)}(\S+)\s*")
+    # Long values are folded, even in mid-word, onto lines that start with a tab.
+    for line in text.replace("\n\t", "").split("\n"):
+        if first := start.fullmatch(line):
+            record = records.setdefault(first[1], {})
+        elif attribute := ATTRIBUTE.fullmatch(line):
+            # The first wins: the state precedes any value in which a user could put a line break.
+            record.setdefault(attribute[1], attribute[2].strip())
+    return {name: record for name, record in records.items() if record}
+
+
+def is_true(record: Record, key: str, default: bool = False) -> bool:
+    return record[key].lower() == "true" if key in record else default
+
+
+ExitCodes = Mapping[int, tuple[Cause, str]]
 
 LIVE = {
     **dict.fromkeys("QWTM", State.PENDING),
@@ -25,13 +53,13 @@ SUBSTATE_FINISHED = "92"
 # Above this, an exit status is a signal that the scheduler saw the script die of.
 SIGNALLED = 256
 
-SHARED_VERDICTS: Verdicts = {
+SHARED_EXIT_CODES: ExitCodes = {
     **dict.fromkeys((-1, -2, -3), (Cause.NEVER_STARTED, "the node could not start the job")),
     **dict.fromkeys((-4, -5, -6), (Cause.NODE_LOST, "the node was restarted")),
     SIGNALLED + SIGXCPU: (Cause.TIME_LIMIT, "over the CPU time limit"),
 }
-PBS_VERDICTS: Verdicts = {
-    **SHARED_VERDICTS,
+PBS_EXIT_CODES: ExitCodes = {
+    **SHARED_EXIT_CODES,
     **dict.fromkeys((-10, -13, -23), (Cause.NEVER_STARTED, "the node did not accept the user or their credentials")),
     **dict.fromkeys((-11, -12), (Cause.PREEMPTED, "stopped in order to be run again")),
     **dict.fromkeys((-14, -20), (Cause.NODE_LOST, "the server lost touch with a node")),
@@ -44,8 +72,8 @@ PBS_VERDICTS: Verdicts = {
     -29: (Cause.TIME_LIMIT, "over the walltime limit"),
     -30: (Cause.NEVER_STARTED, "a node failed to join the job"),
 }
-TORQUE_VERDICTS: Verdicts = {
-    **SHARED_VERDICTS,
+TORQUE_EXIT_CODES: ExitCodes = {
+    **SHARED_EXIT_CODES,
     **dict.fromkeys((-8, -9, -13), (Cause.NEVER_STARTED, "the node could not set up the script, output or cgroups")),
     -10: (Cause.OUT_OF_MEMORY, "over the memory limit"),
     -11: (Cause.TIME_LIMIT, "over the walltime limit"),
@@ -64,7 +92,7 @@ def pbs_status(id: str, record: Record) -> Status | None:
         if record.get("substate") == SUBSTATE_DELETED:
             return Status(State.ENDED, Cause.CANCELLED, "its array was deleted")
         return Status(State.GONE, detail="PBS kept no record of how this array element ended")
-    status = _ended(record, read_count(record.get("Exit_status")), PBS_VERDICTS)
+    status = _ended(record, read_count(record.get("Exit_status")), PBS_EXIT_CODES)
     if record.get("substate") == SUBSTATE_DELETED and status.cause not in LIMITS:
         return replace(status, cause=Cause.CANCELLED, detail=status.detail or "deleted")
     return status
@@ -75,7 +103,7 @@ def torque_status(id: str, record: Record) -> Status | None:
         return Status(State.PENDING, detail="waiting for the rest of its array")
     if record.get("job_state") != "C":
         return _alive(record)
-    status = _ended(record, read_count(record.get("exit_status")), TORQUE_VERDICTS)
+    status = _ended(record, read_count(record.get("exit_status")), TORQUE_EXIT_CODES)
     if status.cause is Cause.SIGNAL:
         # Moab and Maui enforce the walltime by deleting the job, which Torque records like any other qdel.
         used = read_time(record.get("resources_used.walltime")) or 0
@@ -113,11 +141,11 @@ def _first_host(record: Record) -> str | None:
     return record.get("exec_host", "").partition("/")[0] or None
 
 
-def _ended(record: Record, code: int | None, verdicts: Verdicts) -> Status:
+def _ended(record: Record, code: int | None, special: ExitCodes) -> Status:
     if code is None:
         cause, reason = Cause.NEVER_STARTED, "removed before it ran"
-    elif code in verdicts:
-        cause, reason = verdicts[code]
+    elif code in special:
+        cause, reason = special[code]
     elif code < 0:
         cause, reason = Cause.UNKNOWN, f"exit status {code}"
     elif code > SIGNALLED:
@@ -130,6 +158,23 @@ def _ended(record: Record, code: int | None, verdicts: Verdicts) -> Status:
         "; ".join(filter(None, (reason, record.get("comment")))),
         exit_code=code if code is not None and 0 <= code < SIGNALLED else None,
         time_limit=read_time(record.get("Resource_List.walltime")),
-        peak_memory=read_size(record.get("resources_used.mem")) or None,
         host=_first_host(record),
     )
+
+
+DISCARDED = "/dev/null"
+KILLED = re.compile(r"^=>> PBS: (job killed: (?:(p?v?mem)|walltime|p?cput) .*)", re.MULTILINE)
+
+
+def output_path(submission: Submission, index: object = None) -> str:
+    """Each delivery replaces the file, so an array's elements get one each, named as Torque names them."""
+    path = submission.output
+    # qsub refuses other paths. The script has its own log, so little is lost.
+    if path == DISCARDED or not (path.isascii() and path.isprintable()):
+        return DISCARDED
+    return path if index is None or submission.count == 1 else f"{path}-{index}"
+
+
+def read_ending(path: str) -> Status | None:
+    killed = KILLED.search(tail(path))
+    return killed and Status(State.ENDED, Cause.OUT_OF_MEMORY if killed[2] else Cause.TIME_LIMIT, killed[1])

@@ -8,12 +8,13 @@ from dataclasses import replace
 from anybatch.model.site import NodeType, Site
 from anybatch.schedulers.base import Submission, Unavailable
 from anybatch.schedulers.commands import Reply, in_batches
+from anybatch.schedulers.overrides import finding
 from anybatch.schedulers.pbs import errors, ids
-from anybatch.schedulers.pbs.amounts import read_count, read_size
-from anybatch.schedulers.pbs.discovery import SERVER_COMMAND, finding
-from anybatch.schedulers.pbs.family import Listing, PbsFamily, unanswered, whole_jobs
+from anybatch.schedulers.pbs.arguments import torque_command
+from anybatch.schedulers.pbs.discovery import SERVER_COMMAND
+from anybatch.schedulers.pbs.scheduler import Listing, PbsFamily, unanswered, whole_jobs
 from anybatch.schedulers.pbs.states import torque_status
-from anybatch.schedulers.pbs.torque_arguments import torque_command
+from anybatch.schedulers.pbs.units import read_count, read_size
 from anybatch.settings import Settings
 
 # These would hide jobs that are completed, or still in a routing queue.
@@ -32,7 +33,7 @@ class Torque(PbsFamily):
 
     def discover(self) -> Site:
         found = self.survey.array_limit("max_job_array_size")
-        limit = finding("array_limit", self.settings.site, found, SERVER_COMMAND, str(Site.array_limit))
+        limit = finding(self.settings.site, "array_limit", found or Site.array_limit, found and SERVER_COMMAND)
         return Site(
             version=self.survey.server.get("pbs_version", Site.version),
             array_limit=int(limit.value),

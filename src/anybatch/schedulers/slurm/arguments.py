@@ -7,8 +7,9 @@ from typing import ClassVar
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.schedulers.base import Submission, read_signal
+from anybatch.schedulers.formats import write_time
 from anybatch.schedulers.options import Option, Syntax
-from anybatch.schedulers.slurm.amounts import write_size, write_time
+from anybatch.schedulers.slurm.units import write_size
 
 SHORT_FORMS = (
     "a=array A=account b=begin B=extra-node-info c=cpus-per-task C=constraint d=dependency D=chdir e=error F=nodefile "

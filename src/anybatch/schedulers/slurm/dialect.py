@@ -29,7 +29,6 @@ _GRES = re.compile(r"(\w+)(?::(?![0-9]+[KMGTP]?$)([\w.-]+))?(?::([0-9]+[KMGTP]?)
 
 class SlurmDialect(Dialect):
     title = "Slurm"
-    schedulers = ("slurm",)
     aliases: ClassVar[Mapping[str, str]] = {
         "slurm_partition": "queue",
         "slurm_qos": "qos",

@@ -4,18 +4,20 @@ import grp
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from anybatch.errors import ConfigError
-from anybatch.model.site import Finding, NodeType, Queue, Site
+from anybatch.model.site import NodeType, Queue, Site
 from anybatch.schedulers.commands import Commands
-from anybatch.schedulers.slurm.amounts import MIB, read_time
+from anybatch.schedulers.overrides import finding
+from anybatch.schedulers.slurm.units import MIB, read_time
 
 Fields = dict[str, str]
 
 TIMEOUT = 20
 # Slurm's default MaxArraySize is 1001, and our indices start at 1.
+# https://slurm.schedmd.com/slurm.conf.html#OPT_MaxArraySize
 USUAL_ARRAY_LIMIT = 1000
 
 
@@ -27,7 +29,7 @@ class Survey:
     """True as well when that is not known."""
 
 
-def survey(commands: Commands, array_limit: str | None) -> Survey:
+def survey(commands: Commands, overrides: Mapping[str, str]) -> Survey:
     """One command, and a second only if some partition takes limits from a QOS."""
     text = commands.run(
         ["scontrol", "--all", "--oneliner"], stdin="show config\nshow partition\nshow node\nquit\n", timeout=TIMEOUT
@@ -45,7 +47,7 @@ def survey(commands: Commands, array_limit: str | None) -> Survey:
         _queue(each, policies.get(each.get("QoS", ""), {}), tuple(node_types[each["PartitionName"]]), preferred)
         for each in partitions
     )
-    limit = _array_limit(config, array_limit)
+    limit = finding(overrides, "array_limit", *_array_limit(config))
     version = f"Slurm {config['SLURM_VERSION']}" if "SLURM_VERSION" in config else Site.version
     return Survey(
         Site(version, int(limit.value), queues, (limit,)),
@@ -69,16 +71,12 @@ def _policies(commands: Commands, names: set[str]) -> dict[str, Fields]:
     return {record["QOS"].partition("(")[0]: record for record in records}
 
 
-def _array_limit(config: Fields, override: str | None) -> Finding:
-    if override is not None:
-        if not _number(override):
-            raise ConfigError(f"The site setting's array_limit must be a whole number of at least 1, not {override!r}.")
-        return Finding("array_limit", override, "the site setting")
+def _array_limit(config: Fields) -> tuple[int, str | None]:
     size = _number(config.get("MaxArraySize"))
     if size is None:
-        return Finding("array_limit", str(USUAL_ARRAY_LIMIT), "assumed")
+        return USUAL_ARRAY_LIMIT, None
     tasks = re.findall(r"max_array_tasks=(\d+)", config.get("SchedulerParameters", ""))
-    return Finding("array_limit", str(max(1, min([size - 1, *map(int, tasks)]))), "scontrol show config")
+    return max(1, min([size - 1, *map(int, tasks)])), "scontrol show config"
 
 
 def _node_type(node: Fields) -> NodeType:

@@ -14,6 +14,7 @@ PASSING = re.compile(
     r"|Problem talking to (the )?database|temporarily|try again|Can't find an address",
     re.IGNORECASE,
 )
+# https://slurm.schedmd.com/resource_limits.html
 TOO_MANY_JOBS = re.compile(r"(Max|Grp)SubmitJob|temporarily unable to accept job|job queue full|MaxJobCount")
 POLICY = "Job violates accounting/QOS policy"
 NAMED_POLICY = re.compile(r"error: (QOS|Assoc|Max)\w+\s*$", re.MULTILINE)
@@ -28,19 +29,19 @@ def submit_error(reply: Reply, *, is_array: bool, accepted_before: bool) -> Sche
     """`accepted_before` says that Slurm has taken this very request earlier."""
     text = reply.text or f"sbatch ended with status {reply.code} and said nothing"
     # A site's notices may hold any words, so go by sbatch's own last line where there is one.
-    verdict = text.rpartition("Batch job submission failed:")[2]
+    last_line = text.rpartition("Batch job submission failed:")[2]
     if reply.code is None or reply.code <= 0 or 128 < reply.code <= 128 + signal.NSIG or not reply.text:
         return Unavailable(text)
-    reason_is_above = POLICY in verdict or "temporarily unavailable" in verdict
-    if TOO_MANY_JOBS.search(text if reason_is_above else verdict):
+    reason_is_above = POLICY in last_line or "temporarily unavailable" in last_line
+    if TOO_MANY_JOBS.search(text if reason_is_above else last_line):
         return LimitReached(text)
-    if PASSING.search(verdict):
+    if PASSING.search(last_line):
         return Unavailable(text)
-    if accepted_before and (reply.code == NOT_FOUND or CLOSED.search(verdict)):
+    if accepted_before and (reply.code == NOT_FOUND or CLOSED.search(last_line)):
         return Unavailable(text)
-    if is_array and "Invalid job array specification" in verdict:
+    if is_array and "Invalid job array specification" in last_line:
         return LimitReached(text)
-    if POLICY in verdict and not NAMED_POLICY.search(text) and (is_array or accepted_before):
+    if POLICY in last_line and not NAMED_POLICY.search(text) and (is_array or accepted_before):
         return LimitReached(text)
     return Rejected(text)
 

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+
+from anybatch.schedulers.formats import array_words
 
 # Keeps one argument of scancel far below the system's limit, however scattered the indices are.
 MOST_RANGES = 5000
@@ -49,11 +50,4 @@ def compress(ids: Iterable[str]) -> list[str]:
             arrays[number].add(int(index))
         else:
             words.append(id)
-    for number, indices in arrays.items():
-        ranges = []
-        for _, pairs in groupby(enumerate(sorted(indices)), lambda pair: pair[1] - pair[0]):
-            first, *rest = (index for _, index in pairs)
-            ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
-        for start in range(0, len(ranges), MOST_RANGES):
-            words.append(f"{number}_[{','.join(ranges[start : start + MOST_RANGES])}]")
-    return words
+    return words + array_words(arrays, "{}_[{}]", MOST_RANGES)

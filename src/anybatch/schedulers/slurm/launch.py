@@ -9,7 +9,7 @@ from pathlib import Path
 from anybatch.model.shape import Shape
 from anybatch.schedulers.commands import Commands
 from anybatch.schedulers.launch import mpirun
-from anybatch.schedulers.launch.base import Command, Launcher, Launching, Layout, Ranks, required
+from anybatch.schedulers.launch.base import Command, Launcher, LaunchSupport, Layout, Ranks, required
 
 PLUGINS: Mapping[type[Launcher], str] = {mpirun.OpenMpi: "pmix", mpirun.Hydra: "pmi2"}
 
@@ -47,7 +47,7 @@ class Srun(Launcher):
         return [f"--mpi={plugin}"] if plugin and plugin in commands.run([self.program, "--mpi=list"]).text else []
 
 
-def room(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
+def host_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
     hosts = expand_hosts(required(environment, "SLURM_JOB_NODELIST"))
     fit = [cpus // shape.cpus_per_process for cpus in _counts(required(environment, "SLURM_JOB_CPUS_PER_NODE"))]
     # Whole nodes have more CPUs than the job asked for. Slurm's own plan says how it meant them to be used.
@@ -80,4 +80,4 @@ def _counts(text: str) -> list[int]:
     return [int(count) for count, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", text) for _ in range(int(times or 1))]
 
 
-SLURM = Launching(room, "SLURM", {"srun": Srun}, usual=lambda environment: "srun")
+SLURM = LaunchSupport(host_slots, "SLURM", {"srun": Srun}, default_launcher=lambda environment: "srun")

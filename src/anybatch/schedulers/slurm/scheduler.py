@@ -31,12 +31,14 @@ from anybatch.settings import Settings
 
 # These would filter our queries, make scancel ask questions, or change what sbatch starts and prints.
 # Others, such as SBATCH_ACCOUNT, stay: they are the user's defaults, and our options beat them.
+# https://slurm.schedmd.com/sbatch.html#SECTION_INPUT-ENVIRONMENT-VARIABLES
 DISTURBING_VARIABLES = re.compile(
     r"(SQUEUE|SCANCEL|SACCT|SCONTROL)_.*|SBATCH_(ARRAY_INX|WAIT|TEST_ONLY|ERROR|INPUT|DEBUG|GET_USER_ENV)"
 )
-# Without it, long lists of array indices are cut short.
+# Without it, long lists of array indices are cut short. https://slurm.schedmd.com/job_array.html
 WHOLE_RANGES = {"SLURM_BITSTR_LEN": "0"}
 # A preempted job that is still not back in the queue after this many seconds was cancelled, not requeued.
+# https://slurm.schedmd.com/preempt.html
 REQUEUE_SECONDS = 30
 SACCT_TIMEOUT = 20
 LOOKS_LIKE_A_ROW = re.compile(r"^ *\d+(\||_[\d[]|.* (PD|R|CG|CD|PENDING|RUNNING|COMPLET\w+)\b)", re.MULTILINE)
@@ -68,7 +70,7 @@ class Slurm(Scheduler):
 
     @cached_property
     def _survey(self) -> discovery.Survey:
-        survey = discovery.survey(self.commands, self.settings.site.get("array_limit"))
+        survey = discovery.survey(self.commands, self.settings.site)
         self._has_accounting = survey.has_accounting
         return survey
 
@@ -80,13 +82,10 @@ class Slurm(Scheduler):
 
     def submit_command(self, submission: Submission) -> list[str]:
         # One name that Slurm does not know gets the whole submission refused, and a host's name need not be its node's.
-        named = self.settings.exclude_nodes
-        learned = (
-            next((node for node in (host, host.partition(".")[0]) if node in self._survey.nodes), "")
-            for host in submission.avoid
-            if host not in named
-        )
-        return sbatch_command(replace(submission, avoid=(*named, *filter(None, learned))))
+        def node_of(host: str) -> str:
+            return next((node for node in (host, host.partition(".")[0]) if node in self._survey.nodes), "")
+
+        return sbatch_command(self.avoiding(submission, node_of))
 
     def submit(self, submission: Submission) -> list[str]:
         script = submission.script if submission.script.startswith("#!") else f"#!/bin/bash\n{submission.script}"

@@ -7,17 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from anybatch.model.cause import Cause
+from anybatch.rundir.lines import tail
 from anybatch.schedulers.base import State, Status
 from anybatch.schedulers.slurm import ids
-from anybatch.schedulers.slurm.amounts import read_size, read_time
+from anybatch.schedulers.slurm.units import read_time
 
 # The name is the only free text that another job of the user's can hold, so it comes last.
 SQUEUE_FIELDS = (
     *("JobID", "ArrayJobID", "ArrayTaskID", "State", "exit_code", "TimeLimit", "Requeue"),
     *("Partition", "Cluster", "NodeList", "Reason", "Name"),
 )
-SACCT_FIELDS = ("JobID", "State", "ExitCode", "JobIDRaw", "Timelimit", "MaxRSS", "NodeList", "JobName")
+SACCT_FIELDS = ("JobID", "State", "ExitCode", "JobIDRaw", "Timelimit", "NodeList", "JobName")
 
+# https://slurm.schedmd.com/job_state_codes.html
 CAUSES = {
     "COMPLETED": Cause.SUCCESS,
     "FAILED": Cause.EXIT_CODE,
@@ -61,7 +63,6 @@ class Record:
     may_requeue: bool = False
     partitions: str = ""
     cluster: str = ""
-    peak_memory: int | None = None
     serial: str = ""
     """The plain number that even an array element has, and that the nodes use in their messages."""
 
@@ -74,7 +75,7 @@ class Record:
     def status(self) -> Status:
         # The first node of a list such as n[07-09],gpu3
         host = re.sub(r"\[(\d+)[^]]*\]", r"\1", self.nodes).partition(",")[0]
-        return replace(self._progress(), time_limit=self.time_limit, peak_memory=self.peak_memory, host=host or None)
+        return replace(self._progress(), time_limit=self.time_limit, host=host or None)
 
     def _progress(self) -> Status:
         word = self.state.partition(" ")[0]
@@ -142,22 +143,19 @@ def read_squeue(text: str) -> list[Record]:
 
 
 def read_sacct(text: str) -> list[Record]:
-    """One record for each job, with its steps' peak memory and out-of-memory kills folded in."""
+    """One record for each job, with its steps' out-of-memory kills folded in."""
     records: list[Record] = []
     for line in text.split("\n"):
         fields = line.split("|", len(SACCT_FIELDS) - 1)
         if len(fields) < len(SACCT_FIELDS) or not fields[0][:1].isdecimal():
             continue
-        id, state, ending, serial, limit, peak, nodes, name = fields
+        id, state, ending, serial, limit, nodes, name = fields
         job, _, step = id.partition(".")
         if not step:
             code, killer = _read_ending(ending)
             records.append(Record(job, name, state, code, killer, read_time(limit), _unless_none(nodes), serial=serial))
-        elif records and records[-1].ids == job:
-            record = records[-1]
-            peak_memory = max(record.peak_memory or 0, read_size(peak) or 0) or None
-            killed = state == "OUT_OF_MEMORY" and record.state in ("COMPLETED", "FAILED")
-            records[-1] = replace(record, peak_memory=peak_memory, state=state if killed else record.state)
+        elif records and records[-1].ids == job and records[-1].state in ("COMPLETED", "FAILED"):
+            records[-1] = replace(records[-1], state=state) if state == "OUT_OF_MEMORY" else records[-1]
     return records
 
 
@@ -165,11 +163,8 @@ def killed_for_memory(record: Record, output: str) -> bool:
     """Where limits are enforced by polling, the state shows only a SIGKILL. The node says why in the job's output."""
     if not (record.state.startswith("CANCELLED") or (record.state == "FAILED" and record.signal)):
         return False
-    with suppress(OSError), open(output, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - OUTPUT_TAIL))
-        verdict = rf"error: (StepId=|Step |Job ){re.escape(record.serial)}(\.\w+)? exceeded (virtual )?memory limit"
-        return re.search(verdict.encode(), file.read(OUTPUT_TAIL)) is not None
-    return False
+    said = rf"error: (StepId=|Step |Job ){re.escape(record.serial)}(\.\w+)? exceeded (virtual )?memory limit"
+    return re.search(said, tail(output, OUTPUT_TAIL)) is not None
 
 
 def by_id(records: list[Record]) -> dict[str, Record]:

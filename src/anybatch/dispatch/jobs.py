@@ -1,0 +1,62 @@
+"""A job as an engine's adapter hands it over."""
+
+import os
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from anybatch.dispatch.state import Job, Outcome
+from anybatch.planning import Plan
+from anybatch.rundir import nfs
+
+
+@dataclass(slots=True)
+class Command:
+    """What a job runs."""
+
+    argv: list[str]
+    module: str | None = None
+    """If set, `argv` holds the arguments of `python -m module`, and the job may start warm."""
+    environment: dict[str, str | None] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    fingerprint: str | None = None
+    warn: bool = False
+    """Send it SIGUSR2 shortly before the time limit."""
+    paths: list[str] = field(default_factory=list)
+    """What it reads or writes, besides `outputs`. Its node looks at these afresh before it, and the leader after."""
+    updated: list[str] = field(default_factory=list)
+    """Those that it, or a job before it, changes in place."""
+    proves: bool = False
+    """It tells its runner that it has really done its work."""
+    logs: list[str] = field(default_factory=list)
+    starts_tools: bool = False
+
+    def refresh(self) -> None:
+        nfs.refresh([*self.outputs, *self.paths], self.updated)
+
+
+@dataclass(slots=True, eq=False)
+class QueuedJob(Job):
+    """A job with its command, which the dispatcher's decisions never look at."""
+
+    command: Command = field(default_factory=lambda: Command([]))
+    log: str = os.devnull
+    on_end: Callable[["QueuedJob", Outcome], None] = lambda job, outcome: None
+
+
+@dataclass(slots=True)
+class JobSpec:
+    name: str
+    label: str
+    plan: Plan
+    command: Command
+    on_end: Callable[[Outcome, str], None]
+    """Called from another thread, with the outcome and, after a failure, the whole message for the user."""
+    key: Hashable = None
+    """Equal for a job and its retry."""
+    title: str | None = None
+    log: str | None = None
+    retell: Callable[[Plan], Command] | None = None
+    """The command for a plan that a retry has changed."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.label})" if self.label else self.name
