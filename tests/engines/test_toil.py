@@ -77,7 +77,7 @@ def test_ceilings_hold_and_foreign_options_are_refused(tmp_path, arguments, word
 def test_a_job_store_that_the_nodes_cannot_see_is_named_as_the_cause(slurm, tmp_path):
     need_programs("node")
     argv = [PROGRAMS / "toil-cwl-runner", "--batchSystem", "anybatch", "--retryCount", 0]
-    argv += [PROJECT / "benchmark/workloads/scatter.cwl", "--width", 1]
+    argv += [PROJECT / "benchmark/workloads/scatter.cwl", "--labels", "a"]
     text = Run(argv, tmp_path, {**slurm.environment, "TMPDIR": "/var/tmp", "TOIL_HISTORY": "False"}).fails().text
     assert "must be on a shared filesystem" in text
     assert list(tmp_path.glob(".anybatch/runs/*/record.jsonl"))

@@ -13,8 +13,15 @@ _RECORDS = "snakemake.persistence:PersistenceBase.{0} snakemake.persistence:Pers
 _FILES = "snakemake.persistence.file:FilePersistence.{0} snakemake.persistence:Persistence.{0}".format
 _ADOPT = "to adopt a dead leader's jobs"
 
+
+def _version() -> str:
+    # Snakemake's modules import each other, and only this order works.
+    import_module("snakemake.api")
+    return str(import_module("snakemake").__version__)
+
+
 # fmt: off
-INTERNALS = Internals("Snakemake", lambda: str(import_module("snakemake").__version__), {
+INTERNALS = Internals("Snakemake", _version, {
     "quoting": Internal(f"{_UTILS}format_cli_pos_arg", "to keep your text from being run by a shell",
                         parameters="value quote base64_encode", caller=f"{_UTILS}format_cli_arg"),
     "execute": Internal("snakemake.workflow:Workflow.execute", "to tell whether a job really ran", caller=_API),
