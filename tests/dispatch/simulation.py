@@ -307,6 +307,11 @@ class Simulation:
     def after(self, seconds, action, *arguments):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
 
+    def next_event(self):
+        self.now, _, action, arguments = heapq.heappop(self._events)
+        action(*arguments)
+        return action
+
     def deliver(self, number, report):
         """Returns whether the line can be read at once."""
         if self.random.random() < self.damage:
@@ -408,20 +413,19 @@ class Simulation:
             assert self.now < deadline, "a hang"
             until = self.now + min(max(0.02, (self.now - self._active) / 4), 5)
             while self._events and self._events[0][0] <= until:
-                self.now, _, action, arguments = heapq.heappop(self._events)
-                action(*arguments)
+                action = self.next_event()
                 if self.flags or action.__name__ == "answered":
                     self._active = self.now
                     until = min(until, self.now + 0.02)
             self.now = until
             unread, self.flags = self.flags, []
             self.dispatcher.step(dict.fromkeys(unread))
-            self._flush()
+            self.flush()
             assert len(self.dispatcher.tracker.live) <= (self.limits.most_allocations or float("inf")) + len(
                 self.redirects
             )
 
-    def _flush(self):
+    def flush(self):
         if self.disk_full:
             self.files_failed = self.now if self._unwritten else self.files_failed
             return

@@ -40,3 +40,22 @@ def test_the_peak_counts_shared_pages_once_and_steps_too_and_no_earlier_job(gues
     assert 150 <= forking[2] < 200
     assert 150 <= step[2] < 200
     assert small[2] < 40
+
+
+WARM_DRIVER = """
+import os
+from pathlib import Path
+from anybatch.dispatch.jobs import Command
+from tests.runner.session import leading
+
+with leading(Path.cwd(), {**os.environ, "BALLAST": str(60 << 20)}) as leader:
+    result = leader.run(Command(["tight.py"], "toy_engine"), mem="400MiB")
+    print(result.outcome.cause, result.text.split(), sum("runs again" in text for text in leader.said))
+"""
+
+
+def test_a_job_that_fits_only_without_the_warm_start_runs_again_cold(guest):
+    guest.write("tight.py", 'print("warm" if warm else "cold", flush=True)\nheld = b"x" * (344 << 20)\n')
+    guest.write("driver.py", WARM_DRIVER)
+    said = guest.run(f"PYTHONPATH={PROJECT}:{PROJECT}/tests/runner/modules python driver.py")
+    assert said.split("\n")[0] == "success ['warm', 'cold'] 1"

@@ -1,95 +1,102 @@
-"""What anybatch relies on that an engine does not document. A failure here names the file to adapt."""
+"""What anybatch relies on that an engine does not document, and what happens when a release changes it."""
 
 import base64
-import inspect
+import json
+import os
 import pickle
+import re
+import shutil
+import subprocess
 import threading
-from pkgutil import resolve_name
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
-import snakemake
 from toil.leader import Leader
+from toil.worker import parse_args
 
+from anybatch.engines.patching import Internal
 from anybatch.engines.snakemake import worker as snakemake_worker
+from anybatch.engines.snakemake.internals import INTERNALS as SNAKEMAKE
 from anybatch.engines.toil import worker as toil_worker
 from anybatch.engines.toil.batch_system import AnybatchBatchSystem
+from anybatch.engines.toil.internals import INTERNALS as TOIL
+from tests.support.workflows import PROGRAMS, snakemake, toil
 
-INTERFACE = "snakemake_interface_executor_plugins"
-BATCH_SYSTEM = "toil.batchSystems.abstractBatchSystem:BatchSystemSupport"
-CWL = "toil.cwl.cwltoil"
-IS_SNAKEMAKE_8 = snakemake.__version__.startswith("8.")
-PERSISTENCE = "snakemake.persistence:" + ("Persistence" if IS_SNAKEMAKE_8 else "PersistenceBase")
-SCHEDULER = ("snakemake.scheduler" if IS_SNAKEMAKE_8 else "snakemake.scheduling.job_scheduler") + ":JobScheduler"
+ONE_TOIL_JOB = """
+from toil.common import Toil
+from toil.job import Job
 
-# Our file, the function that it wraps, overrides or calls, and that function's first parameters.
-FUNCTIONS = [
-    ("snakemake/fingerprint.py", f"{PERSISTENCE}._code", "self rule"),
-    ("snakemake/fingerprint.py", f"{PERSISTENCE}._params", "self job"),
-    ("snakemake/fingerprint.py", f"{PERSISTENCE}._software_stack_hash", "self job"),
-    ("snakemake/quoting.py", f"{INTERFACE}.utils:format_cli_pos_arg", "value quote base64_encode"),
-    ("snakemake/quoting.py", f"{INTERFACE}.executors.real:encode_target_jobs_cli_args", "target_jobs"),
-    ("snakemake/worker.py", "snakemake.cli:parse_target_jobs_cli_args", "target_jobs_args"),
-    ("snakemake/worker.py", "snakemake.cli:parse_args", "argv"),
-    ("snakemake/worker.py", "snakemake.cli:get_argument_parser", "profiles"),
-    ("snakemake/worker.py", f"{PERSISTENCE}.finished", "self job"),
-    ("snakemake/worker.py", "snakemake.workflow:JobScheduler.exit_gracefully", "self"),
-    ("snakemake/worker.py", "snakemake.executors.local:Executor.run_group_job", "self job"),
-    ("snakemake/worker.py", "configargparse:already_on_command_line", "existing_args_list potential_command_line_args"),
-    ("toil/batch_system.py", f"{BATCH_SYSTEM}._check_accelerator_request", "self requirer"),
-    ("toil/chaining.py", "toil.worker:nextChainable", "predecessor job_store config"),
-    ("toil/cwl.py", "toil.worker:workerScript", "job_store config"),
-    ("toil/cwl.py", f"{CWL}:makeJob", "tool jobobj runtime_context parent_name conditional"),
-    ("toil/cwl.py", f"{CWL}:CWLJobWrapper.__init__", "self tool cwljob runtime_context parent_name conditional"),
-    ("toil/cwl.py", f"{CWL}:CWLJob.run", "self file_store"),
-    ("toil/worker.py", "toil.worker:safeUnpickleFromStream", "stream"),
-]
+def make(path):
+    open(path, "w").close()
 
-# Our file, a function of the engine's, and the names that it must look up or set. A wrapper that is never
-# reached breaks nothing visibly, so it is not enough that its target exists.
-USES = [
-    ("snakemake/quoting.py", f"{INTERFACE}.utils:format_cli_arg", "format_cli_pos_arg"),
-    ("snakemake/quoting.py", f"{INTERFACE}.executors.real:RealExecutor.get_job_args", "encode_target_jobs_cli_args"),
-    ("snakemake/worker.py", "snakemake.cli:main", "parse_args"),
-    ("snakemake/worker.py", "snakemake.cli:parse_args", "get_argument_parser"),
-    ("snakemake/worker.py", "snakemake.cli:get_argument_parser", "parse_target_jobs_cli_args ReportPluginRegistry"),
-    # Snakemake 8 records provenance whenever this is called, unless told to keep none.
-    ("snakemake/worker.py", f"{PERSISTENCE}.finished", "keep_metadata" if IS_SNAKEMAKE_8 else "immediate_submit"),
-    ("toil/batch_system.py", f"{BATCH_SYSTEM}.check_resource_request", "_check_accelerator_request"),
-    ("toil/batch_system.py", f"{BATCH_SYSTEM}.set_message_bus", "_outbox"),
-    ("toil/cwl.py", "toil.worker:main", "workerScript"),
-    ("toil/cwl.py", f"{CWL}:CWLWorkflow.run", "makeJob"),
-    ("toil/cwl.py", f"{CWL}:CWLJob.__init__", "builder cwljob cwltool runtime_context step_inputs"),
-    ("toil/cwl.py", f"{CWL}:CWLScatter.__init__", "parent_name step"),
-    ("toil/chaining.py", "toil.worker:workerScript", "nextChainable"),
-    ("toil/worker.py", "toil.worker:workerScript", "safeUnpickleFromStream"),
-]
+if __name__ == "__main__":
+    import os
+    with Toil(Job.Runner.getDefaultArgumentParser().parse_args()) as toil:
+        toil.start(Job.wrapFn(make, os.path.abspath("out"), memory="300M", disk="1M"))
+"""
 
 
-def find(target, ours):
-    try:
-        return inspect.unwrap(resolve_name(target))
-    except (AttributeError, ImportError):
-        pytest.fail(f"{target} is gone, and engines/{ours} relies on it", pytrace=False)
+@pytest.mark.parametrize("internals", [SNAKEMAKE, TOIL], ids=["snakemake", "toil"])
+def test_the_installed_engine_has_all_that_is_relied_on(internals):
+    assert not any(internals.check().values())
 
 
-@pytest.mark.parametrize(("ours", "target", "parameters"), FUNCTIONS)
-def test_a_function_keeps_its_parameters(ours, target, parameters):
-    expected = parameters.split()
-    found = list(inspect.signature(find(target, ours)).parameters)
-    assert found[: len(expected)] == expected, f"{target} has new parameters: adapt engines/{ours}"
+@pytest.mark.parametrize(
+    ("internal", "change"),
+    [
+        (Internal("shlex:join", "", parameters="split_command", uses="quote"), None),
+        (Internal("shlex:joined shlex:join", ""), None),
+        (Internal("shlex:joined", ""), "shlex:joined is gone"),
+        (Internal("no_such_module:join", ""), "no_such_module:join is gone"),
+        (Internal("shlex:join", "", parameters="words"), "join has other parameters"),
+        (Internal("shlex:join", "", uses="escape"), "join no longer uses escape"),
+        (Internal("shlex:quote", "", caller="shlex:split"), "shlex:split no longer calls quote"),
+    ],
+)
+def test_each_kind_of_change_is_named(internal, change):
+    assert internal.change() == change
 
 
-@pytest.mark.parametrize(("ours", "target", "names"), USES)
-def test_a_function_still_uses_what_we_wrap_or_read(ours, target, names):
-    missing = set(names.split()) - set(find(target, ours).__code__.co_names)
-    assert not missing, f"{target} no longer uses {', '.join(missing)}: adapt engines/{ours}"
+@pytest.mark.parametrize(
+    ("engine", "name", "required"),
+    [
+        ("snakemake", "exit_gracefully", False),
+        ("snakemake", "spawn_job", True),
+        ("toil", "get_workflow_path_component", False),
+        ("toil", "nextChainable", True),
+    ],
+)
+def test_a_renamed_function_gives_a_notice_or_a_refusal(tmp_path, engine, name, required):
+    copy = tmp_path / "copy" / engine
+    shutil.copytree(Path(find_spec(engine).origin).parent, copy, ignore=shutil.ignore_patterns("test"))
+    for file in copy.rglob("*.py"):
+        if name in (text := file.read_text()):
+            file.write_text(re.sub(rf"\b{name}\b", f"{name}_anew", text))
+    environment = {**os.environ, "PYTHONPATH": str(copy.parent), "ANYBATCH_SCHEDULER": "local"}
+    (tmp_path / "Snakefile").write_text('rule make:\n    output: "out"\n    shell: "touch out"\n')
+    (tmp_path / "flow.py").write_text(ONE_TOIL_JOB)
+    run = snakemake(tmp_path, environment) if engine == "snakemake" else toil(tmp_path, environment, "flow.py")
+
+    assert (run.wait() != 0) == required, run.text
+    assert (tmp_path / "out").exists() == (tmp_path / ".anybatch").exists() == (not required)
+    internals = SNAKEMAKE if engine == "snakemake" else TOIL
+    said = rf"In {internals.engine} {internals.version()}, \S*{name} is gone\. anybatch needs it .*"
+    said += "Upgrade anybatch" if required else "does without"
+    assert len(re.findall(said, run.text)) == 1, run.text
+    argv = [PROGRAMS / "anybatch", "doctor", "--json"]
+    found = json.loads(subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True).stdout)
+    [check] = [check for check in found["checks"] if check["name"] == engine]
+    assert check["verdict"] == ("problem" if required else "note")
+    assert re.search(said, check["text"] + check["remedy"])
 
 
 def test_the_timer_of_snakemakes_scheduler_is_found_and_cancelled():
+    SNAKEMAKE.version()
     before = set(threading.enumerate())
-    find(f"{SCHEDULER}._schedule_reevalutation", "snakemake/worker.py")(MagicMock(), 60)
+    getattr(*SNAKEMAKE.table["timer"].locate())(MagicMock(), 60)
     (timer,) = set(threading.enumerate()) - before
     snakemake_worker.cancel_scheduler_timers()
     cancelled = timer.finished.is_set()
@@ -110,5 +117,7 @@ def test_toils_worker_command_can_be_taken_apart():
     expected = ["--context", context, "--", "a name", "file:/a store", "kind-a/instance-b"]
     changed = f"Toil's worker command is now {line!r}: adapt engines/toil/batch_system.py"
     assert (command.module, command.argv) == (toil_worker.__name__, expected), changed
-    options = find("toil.worker:parse_args", "toil/worker.py")(["worker", *command.argv])
+    options = parse_args(["worker", *command.argv])
     assert [options.jobName, options.jobStoreLocator, options.jobStoreID] == expected[-3:], changed
+    with pytest.raises(SystemExit, match=r"In Toil .* the worker's command has changed"):
+        AnybatchBatchSystem._command(batch_system, line.replace("file:/a store", "--store=file:/a store"), job, {})

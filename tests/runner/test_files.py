@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from anybatch.dispatch.cleanup import prune_logs
 from anybatch.dispatch.jobs import Command, JobSpec
+from anybatch.dispatch.recovery import abandoned_runs
 from anybatch.dispatch.run_io import RunIO
-from anybatch.rundir import lines
+from anybatch.rundir import lines, record
 from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir, log_name
 from anybatch.rundir.messages import Hello, Report
@@ -139,9 +140,21 @@ def test_only_old_successful_logs_are_pruned(leader):
     for command in ("true", "false"):
         plan = leader.planner.plan(command, [])
         leader.session.submit(JobSpec(command, "", plan, Command([command]), lambda *end: ended.append(end)))
+    elsewhere = leader.run("true").log
     wait_for(lambda: len(ended) == 2, "both jobs")
     leader.session.close()
     logs = Path(leader.session.run.logs)
     assert {path.parent.name for path in logs.rglob("*.log")} == {"true", "false"}
     prune_logs(str(leader.directory / "runs"), keep_seconds=0)
     assert {path.parent.name for path in logs.rglob("*.log")} == {"false"}
+    assert elsewhere.exists()
+
+
+@pytest.mark.parametrize(
+    ("engine", "scheduler", "workflow", "found"),
+    [("toil", "slurm", "a", 1), ("toil", "slurm", "b", 0), ("snakemake", "slurm", "a", 0), ("toil", "lsf", "a", 0)],
+)
+def test_a_dead_run_is_taken_over_only_by_its_own_workflow(tmp_path, engine, scheduler, workflow, found):
+    run = RunDir.create(str(tmp_path))
+    lines.append(run.record, [record.RunStarted(1.0, 1, "toil", "slurm", str(tmp_path), "host", 1, "a")])
+    assert len(list(abandoned_runs(str(tmp_path), engine, scheduler, workflow))) == found

@@ -1,10 +1,13 @@
 """One attempt is one run, a free rerun starts clean, and only the very same job is adopted."""
 
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import snakemake as engine
 
+from anybatch.engines.snakemake.fingerprint import Fingerprints
+from anybatch.model.shape import Shape
 from tests.support.waiting import wait_for
 from tests.support.workflows import snakemake
 
@@ -86,3 +89,18 @@ def test_with_a_database_for_metadata_jobs_write_no_metadata_files(slurm, tmp_pa
     Path("Snakefile").write_text('rule make:\n    output: "out"\n    shell: "touch out"\n')
     snakemake(tmp_path, slurm.environment, "--persistence-backend", "db").succeeds()
     assert not list(tmp_path.glob(".snakemake/metadata/*"))
+
+
+@pytest.mark.parametrize("part", ["input", "_code", "_params", "_software_stack_hash"])
+def test_a_fingerprint_changes_with_all_that_snakemake_would_rerun_for(tmp_path, part):
+    Path("in").write_text("a")
+    workflow, job = MagicMock(), MagicMock(input=["in"], output=[], shellcmd="true", wildcards_dict={})
+    job.is_group.return_value, job.rule.script, job.rule.notebook, job.rule.is_run = False, None, None, False
+    fingerprints = Fingerprints(workflow, [])
+    before = fingerprints.of(job, Shape())
+    assert before == fingerprints.of(job, Shape()) is not None
+    if part == "input":
+        Path("in").write_text("bb")
+    else:
+        getattr(workflow.persistence, part).return_value = "changed"
+    assert fingerprints.of(job, Shape()) != before

@@ -55,7 +55,7 @@ class Commands:
         """Never raises. `env` adds to the environment. After a time-out, the reply holds what was printed so far."""
         self.calls[argv[0]] += 1
         if verbose := logger.isEnabledFor(logging.DEBUG):
-            words = ("***" if before in ("-v", "-env") else word for before, word in pairwise(("", *argv)))
+            words = ("***" if before in ("-v", "-env", "--export") else word for before, word in pairwise(("", *argv)))
             logger.debug("Running: %.2000s", shlex.join(map(self._without_secrets, words)))
         reply = self._run(argv, stdin, env, min(timeout or self.timeout, self.timeout))
         if verbose:
