@@ -13,7 +13,7 @@ from anybatch.config import load_profile
 from anybatch.errors import ConfigError
 from anybatch.model.shape import Shape
 from anybatch.schedulers.base import Submission, Unavailable
-from anybatch.schedulers.choose import open_scheduler
+from anybatch.schedulers.registry import open_scheduler
 
 FIRST = Path(__file__).resolve().parent / "first"
 COMMANDS = {

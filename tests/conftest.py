@@ -52,6 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Started in the background, we inherit these as ignored, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     if not config.getoption("real_cluster"):
         isolate()
         for name in [name for name in os.environ if name.startswith("ANYBATCH_") and name != "ANYBATCH_REQUIRE_ALL"]:

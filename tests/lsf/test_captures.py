@@ -9,7 +9,7 @@ import pytest
 from anybatch.model.shape import Shape
 from anybatch.schedulers.base import Rejected, State, Submission, Unavailable
 from anybatch.schedulers.commands import Reply
-from anybatch.schedulers.lsf import hosts, listings
+from anybatch.schedulers.lsf import listings, queues
 from anybatch.schedulers.lsf.discovery import read_parameters, read_product
 from anybatch.schedulers.lsf.listings import Record, read_limits, read_reports
 from anybatch.schedulers.lsf.queues import read_queue_states
@@ -162,7 +162,7 @@ def test_queue_limits(file):
 @each("hosts")
 def test_hosts(file):
     text, reading = load(file)
-    rows = hosts.read_table(text, "HOST_NAME")
+    rows = queues.read_table(text, "HOST_NAME")
     assert [(int(row["ncpus"]), float(row["cpuf"]), read_size(row["maxmem"])) for row in rows] == [
         (host["ncpus"], host["cpu_factor"], size(host["maxmem"])) for host in reading["hosts"]
     ]

@@ -66,12 +66,12 @@ def _work_where_all_hosts_see(original: Any, job_store: Any, config: Config, *ar
             os.environ.update(before)
 
 
-def _make_job(original: Any, tool: Any, *args: Any, **kwargs: Any) -> Any:
+def _make_job(original: Any, tool: Any, jobobj: Any, runtime_context: Any, parent_name: Any, conditional: Any) -> Any:
     if tool.tool["class"] == "CommandLineTool" and _is_expression(tool):
         # Toil's own way to put a job off until the inputs that its size depends on are there.
-        wrapper = cwltoil.CWLJobWrapper(tool, *args, **kwargs)
+        wrapper = cwltoil.CWLJobWrapper(tool, jobobj, runtime_context, parent_name, conditional)
         return wrapper, wrapper
-    return original(tool, *args, **kwargs)
+    return original(tool, jobobj, runtime_context, parent_name, conditional)
 
 
 def _init_job(original: Any, job: Any, *args: Any, **kwargs: Any) -> None:
