@@ -18,7 +18,6 @@ from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.model.cause import Cause
 from anybatch.model.site import Site
 from anybatch.planning import Planner
-from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir
 from anybatch.rundir.messages import Ended, Hello, Leave, Left, Offer, Took
 from anybatch.runner.mailbox import Mailbox
@@ -66,7 +65,7 @@ def play_runners(path, runners, operations):
         time.sleep(0.05)
         for mailbox in list(posts):
             for order in mailbox.orders():
-                if isinstance(order, Offer) and claim(run, order.ticket, str(mailbox.allocation)):
+                if isinstance(order, Offer) and run.claim(order.ticket, str(mailbox.allocation)):
                     mailbox.report(Took(order.ticket))
                     mailbox.report(Ended(order.ticket, 0.5, 0))
                 elif order == Leave() and mailbox in posts:

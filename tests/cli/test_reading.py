@@ -1,12 +1,13 @@
 """Records that are whole, unfinished, repeated in part, damaged, or from another release."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from anybatch.report.export import job_row, report_data
+from anybatch.report.export import job_row, run_facts
 from anybatch.report.figures import figures_of
 from anybatch.report.page.render import render_page
 from anybatch.report.reading import RecordError, RunReader, read_run
@@ -115,7 +116,7 @@ def test_no_wrong_value_breaks_a_report(tmp_path_factory, data, wrong):
 
     run = read_run(str(path))
     figures = figures_of(run)
-    json.dumps([report_data(run, figures), [job_row(run, job) for job in run.jobs]], allow_nan=False)
+    json.dumps([run_facts(run), asdict(figures), [job_row(run, job) for job in run.jobs]], allow_nan=False)
     assert len(run.jobs) >= 4
     assert "Timeline" in render_page(run, figures, 0.25)
     assert closing_lines(str(path))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anybatch.config import load_profile
-from anybatch.config.document import SECTIONS
+from anybatch.config.profile import SECTIONS
 from anybatch.errors import ConfigError
 
 CLEAN = """\

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from random import Random
 
-from anybatch.dispatch.dispatcher import Limits
+from anybatch.dispatch.state import Limits
 from anybatch.model.cause import Cause
 from anybatch.rundir.messages import Left
 from anybatch.schedulers.base import State, Status

@@ -9,8 +9,8 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from random import Random
 
-from anybatch.dispatch.dispatcher import Dispatcher, Limits
-from anybatch.dispatch.state import Job
+from anybatch.dispatch.dispatcher import Dispatcher
+from anybatch.dispatch.state import Job, Limits
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.rundir.messages import (

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from anybatch.dispatch.dispatcher import Limits
+from anybatch.dispatch.state import Limits
 from anybatch.model.cause import Cause
 from anybatch.schedulers.base import State, Status
 from tests.dispatch import bad_days

@@ -8,7 +8,6 @@ from contextlib import suppress
 import pytest
 
 from anybatch.rundir import lines
-from anybatch.rundir.claims import claim
 from anybatch.rundir.heartbeat import Heartbeat
 from anybatch.rundir.layout import RunDir
 from anybatch.rundir.messages import BACKLOG_SECONDS, Alive, Ended, Leave, Offer, Report, RunnerConfig, Stop
@@ -31,7 +30,7 @@ class Real:
         lines.append(self.run.orders(1), [order])
 
     def revoke(self, ticket):
-        assert claim(self.run, ticket, "leader")
+        assert self.run.claim(ticket, "leader")
 
     def start(self):
         self.heartbeat.start()

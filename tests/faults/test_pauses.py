@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from anybatch.dispatch import recovery, watchdog
+from anybatch.dispatch import driver, recovery
 from anybatch.dispatch.dispatcher import Dispatcher
 from anybatch.rundir import heartbeat, nfs
 from anybatch.rundir.layout import RunDir
@@ -154,8 +154,8 @@ def test_a_silent_leader_on_another_host_is_dead_whatever_its_clock_said(tmp_pat
 BREAK = """
 import os, sys, threading
 if "anybatch.runner" not in " ".join(sys.orig_argv):
-    from anybatch.dispatch import dispatcher, watchdog
-    watchdog.STALL_SECONDS = 6
+    from anybatch.dispatch import dispatcher, driver
+    driver.STALL_SECONDS = 6
     def step(self, unread, step=dispatcher.Dispatcher.step):
         if any(name.startswith("started") for name in os.listdir()):
             {fault}
@@ -182,7 +182,7 @@ def test_a_broken_dispatcher_ends_the_run_with_a_message_and_an_empty_queue(slur
 
 def test_a_file_server_that_is_away_is_told_of_and_waited_for(tmp_path, monkeypatch):
     back = threading.Event()
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 3)
+    monkeypatch.setattr(driver, "STALL_SECONDS", 3)
     with leading(tmp_path, os.environ, scheduler="local") as leader:
         for owner, name in (Dispatcher, "step"), (nfs, "reopen"):
             real = getattr(owner, name)

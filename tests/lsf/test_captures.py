@@ -14,7 +14,7 @@ from anybatch.schedulers.lsf.discovery import read_parameters, read_product
 from anybatch.schedulers.lsf.listings import Record, read_limits, read_reports
 from anybatch.schedulers.lsf.queues import read_queue_states
 from anybatch.schedulers.lsf.states import status_of
-from anybatch.schedulers.lsf.units import UNITS, read_size, read_time_limit
+from anybatch.schedulers.lsf.units import UNITS, read_size, read_time
 from tests.lsf.scripted import scripted
 from tests.support.needs import shared_path
 
@@ -154,8 +154,8 @@ def test_queue_table(file):
 def test_queue_limits(file):
     text, reading = load(file)
     limits = read_limits(text)
-    assert read_time_limit(limits["RUNLIMIT"]) == 60 * reading["run_limit_minutes"]
-    assert read_time_limit(limits["CPULIMIT"]) == 60 * reading["cpu_limit_minutes"]
+    assert read_time(limits["RUNLIMIT"]) == 60 * reading["run_limit_minutes"]
+    assert read_time(limits["CPULIMIT"]) == 60 * reading["cpu_limit_minutes"]
     assert limits["RUNLIMIT"].endswith(f" of {reading['normalised_to']}")
 
 

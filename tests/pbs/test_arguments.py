@@ -55,14 +55,8 @@ def test_props():
     assert arguments(Pbs, props="avx2,^slow,cl=zen") == "-l select=1:ncpus=1:avx2=true:slow=false:cl=zen"
 
 
-@pytest.mark.parametrize(
-    ("variable", "keys", "account"),
-    [("envacct", {}, "-A envacct "), ("envacct", {"account": "mine"}, "-A mine "), ("", {}, "")],
-)
-def test_account(variable, keys, account):
-    assert arguments(Pbs, {"PBS_ACCOUNT": variable}, cpus=4, mem="8GiB", **keys) == (
-        f"{account}-l select=1:ncpus=4:mem=8192MB"
-    )
+def test_account():
+    assert arguments(Pbs, cpus=4, mem="8GiB", account="mine") == "-A mine -l select=1:ncpus=4:mem=8192MB"
 
 
 @pytest.mark.parametrize("kind", [Pbs, Torque])

@@ -15,7 +15,6 @@ from anybatch.dispatch.jobs import Command, JobSpec
 from anybatch.dispatch.recovery import abandoned_runs
 from anybatch.dispatch.run_io import RunIO
 from anybatch.rundir import lines, record
-from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir, log_name
 from anybatch.rundir.messages import Hello, Report
 from tests.runner.session import customised, leading
@@ -27,7 +26,7 @@ from tests.support.waiting import wait_for
 def test_each_ticket_has_one_taker(tmp_path):
     run = RunDir.create(str(tmp_path))
     with ThreadPoolExecutor(16) as pool:
-        won = pool.map(lambda taker: [t for t in range(900, 1200) if claim(run, t, str(taker))], range(16))
+        won = pool.map(lambda taker: [t for t in range(900, 1200) if run.claim(t, str(taker))], range(16))
     assert sorted(ticket for tickets in won for ticket in tickets) == list(range(900, 1200))
 
 
@@ -38,8 +37,8 @@ def test_a_claim_that_reports_failure_after_it_succeeded_is_won(tmp_path, monkey
 
     run = RunDir.create(str(tmp_path))
     monkeypatch.setattr(os, "symlink", resent)
-    assert claim(run, 1, "us")
-    assert not claim(run, 1, "them")
+    assert run.claim(1, "us")
+    assert not run.claim(1, "them")
 
 
 @given(st.lists(st.tuples(st.text(), st.binary(max_size=30))))

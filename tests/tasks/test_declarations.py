@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import shlex
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from anybatch.errors import RequestError
 from anybatch.tasks import Binary, Compss, Container, Decaf, Function, Mpi, MpiFunction, Mpmd, OmpSs, OpenCl, Program
-from anybatch.tasks.described import KINDS, check_rule, from_description, from_launch_line
+from anybatch.tasks.described import KINDS, check_rule, from_description, from_json
 
 REQUESTS = [
     (Binary("a", args="-x 'y z'", working_dir="out", fail_by_exit_value=False), {}),
@@ -32,7 +33,7 @@ REQUESTS = [
 @pytest.mark.parametrize(("task", "keys"), REQUESTS)
 def test_a_task_asks_for_its_resources_and_survives_both_engines(task, keys):
     resources = task.resources()
-    assert from_launch_line(resources.pop("launch")) == task
+    assert from_json(shlex.split(resources.pop("launch"))[4]) == task
     assert resources == keys
     assert from_description(json.loads(json.dumps(task.describe()))) == task == pickle.loads(pickle.dumps(task))
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -46,7 +47,7 @@ def test_the_table_above_has_every_kind():
 @given(st.lists(st.text()), st.text(min_size=1))
 def test_any_text_survives_the_launch_line(args, directory):
     task = Mpi("solver", args=args, working_dir=directory)
-    decoded = from_launch_line(task.resources()["launch"])
+    decoded = from_json(shlex.split(task.resources()["launch"])[4])
     assert (decoded.args, decoded.working_dir) == (tuple(args), directory)
 
 
@@ -101,7 +102,7 @@ def test_what_cannot_start_is_refused_before_submission(task, message):
 )
 def test_what_only_the_node_can_judge_is_submitted(task):
     check_rule("solve", task.resources()["launch"], "pbs")
-    assert from_launch_line("a resource of the user's own") is None
+    assert check_rule("rule", "a resource of the user's own") is None
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_a_forgotten_daemon_is_ended_and_the_job_succeeds(tmp_path, daemon):
 
 
 def test_a_job_is_no_success_once_a_writer_of_its_output_was_ended(tmp_path):
-    impatient = customised(tmp_path, "from anybatch.runner import stragglers; stragglers._WRITER = (1, 5)")
+    impatient = customised(tmp_path, "from anybatch.runner import processes; processes._WRITER = (1, 5)")
     result = run_locally(tmp_path, "exec >out; sleep 1000 &", impatient)
     assert f"was still writing {tmp_path}/out" in result.message
     assert not Path("out").exists()

@@ -4,8 +4,17 @@ import os
 
 import click
 
-from anybatch.cli.lookup import Follower, config_option, dir_option, find_run, profile_here, run_argument, runs_in
-from anybatch.cli.options import Exit, Failure
+from anybatch.cli.options import (
+    Exit,
+    Failure,
+    Follower,
+    config_option,
+    dir_option,
+    find_run,
+    profile_here,
+    run_argument,
+    runs_in,
+)
 from anybatch.report import words
 from anybatch.report.figures import count_allocations
 from anybatch.report.run import RunState
@@ -43,9 +52,8 @@ def cancel(run: str | None, dir: str | None, config: str | None) -> None:
             f"Cannot cancel run {name}: its working files, {folder.work}, are gone or not yours.", Exit.PROBLEM
         )
     # Damage may have taken the line that names the scheduler.
-    profile = profile_here(
-        {"scheduler": found.scheduler if found.scheduler in descriptors() else None, "config": config}
-    )
+    scheduler = found.scheduler if found.scheduler in descriptors() else None
+    profile = profile_here({"scheduler": scheduler, "config": config})
     again = f"Run 'anybatch cancel {name}' again"
     try:
         survivors = cancel_run(folder, open_scheduler(profile.settings, os.environ))

@@ -66,7 +66,7 @@ def check_engine(name: str) -> Check:
         said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip().rpartition("\n")[2]
         return Check(name, Level.PROBLEM, f"{program} does not start: {said or error}", f"Reinstall {name}.")
     if b"anybatch-scheduler" in options or b"anybatchScheduler" in options:
-        argv = [sys.executable, "-P", "-m", "anybatch.engines.check", name]
+        argv = [sys.executable, "-P", "-m", "anybatch.engines.patching", name]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         if done.returncode:
             return Check(name, Level.PROBLEM, done.stderr.strip().rpartition("\n")[2])

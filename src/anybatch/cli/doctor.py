@@ -13,8 +13,16 @@ from rich.text import Text
 
 from anybatch.cli import terminal
 from anybatch.cli.checks import Check, Level, check_directory, check_engine, check_scheduler
-from anybatch.cli.lookup import DEFAULT_DIR, config_option, dir_option, profile_here, scheduler_option
-from anybatch.cli.options import Exit, request_argument, typed_layer
+from anybatch.cli.options import (
+    DEFAULT_DIR,
+    Exit,
+    config_option,
+    dir_option,
+    profile_here,
+    request_argument,
+    scheduler_option,
+    typed_layer,
+)
 from anybatch.cli.terminal import heading, table, text
 from anybatch.errors import ConfigError
 from anybatch.model.layers import Layer

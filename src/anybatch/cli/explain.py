@@ -11,8 +11,14 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from anybatch.cli import terminal
-from anybatch.cli.lookup import DEFAULT_DIR, config_option, profile_here, scheduler_option
-from anybatch.cli.options import request_argument, typed_layer
+from anybatch.cli.options import (
+    DEFAULT_DIR,
+    config_option,
+    profile_here,
+    request_argument,
+    scheduler_option,
+    typed_layer,
+)
 from anybatch.cli.terminal import heading, table, text
 from anybatch.dispatch.script import batch_script
 from anybatch.errors import ConfigError

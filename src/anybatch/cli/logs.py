@@ -10,8 +10,7 @@ from fnmatch import fnmatchcase
 import click
 
 from anybatch.cli import terminal
-from anybatch.cli.lookup import Follower, dir_option, find_run
-from anybatch.cli.options import Exit, Failure
+from anybatch.cli.options import Exit, Failure, Follower, dir_option, find_run
 from anybatch.report import words
 from anybatch.report.export import job_row, log_path
 from anybatch.report.run import Job, JobState, Run, RunState, by_name

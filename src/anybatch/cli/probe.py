@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import click
 
 from anybatch.cli.checks import Check, Level
-from anybatch.cli.lookup import DEFAULT_DIR
+from anybatch.cli.options import DEFAULT_DIR
 from anybatch.dispatch.jobs import Command, JobSpec
 from anybatch.dispatch.session import Session, SessionOptions
 from anybatch.dispatch.state import Outcome

@@ -10,14 +10,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from anybatch.cli import terminal
-from anybatch.cli.lookup import Follower, dir_option, find_run
-from anybatch.cli.options import Exit, Failure
+from anybatch.cli.options import Exit, Failure, Follower, dir_option, find_run
 from anybatch.cli.terminal import name_cell, table, text
 from anybatch.report import export, words
 from anybatch.report.figures import Figures, RuleFigures, Spread, figures_of
-from anybatch.report.profile import profile_text
 from anybatch.report.run import Run
-from anybatch.report.suggest import DEFAULT_HEADROOM, suggest
+from anybatch.report.suggest import DEFAULT_HEADROOM, profile_text, suggest
 from anybatch.report.summary import PRUDENT_FACTOR, cost_line, jobs_line, warnings_about, worst_over_request
 
 MOST_RULES = 50
@@ -107,7 +105,7 @@ def _export(run: Run, as_json: bool, per_job: bool) -> None:
         else:
             export.write_csv(rows, sys.stdout)
     elif as_json:
-        terminal.show_json(export.report_data(run, figures_of(run)))
+        terminal.show_json({"run": export.run_facts(run), **asdict(figures_of(run))})
     else:
         export.write_csv(map(export.rule_row, figures_of(run).rules), sys.stdout)
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from anybatch.cli import terminal
-from anybatch.cli.lookup import Follower, dir_option, runs_in
+from anybatch.cli.options import Follower, dir_option, runs_in
 from anybatch.report import words
 from anybatch.report.export import run_facts
 from anybatch.report.figures import count_states

@@ -13,8 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from anybatch.cli import terminal
-from anybatch.cli.lookup import Follower, dir_option, find_run, run_argument
-from anybatch.cli.options import Exit
+from anybatch.cli.options import Exit, Follower, dir_option, find_run, run_argument
 from anybatch.cli.terminal import heading, name_cell, table, text
 from anybatch.report import words
 from anybatch.report.export import job_row, log_path, run_facts

@@ -8,11 +8,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from anybatch.config.document import add_file
-from anybatch.config.profile import Profile
+from anybatch.config.profile import Profile, add_file
 from anybatch.config.values import read_setting
 from anybatch.errors import ConfigError
-from anybatch.model.spelling import unknown_key
+from anybatch.model.units import unknown_key
 from anybatch.settings import Settings, declared
 
 SITE_FILE = "/etc/anybatch/anybatch.yaml"

@@ -7,7 +7,7 @@ from typing import Any
 
 from anybatch.errors import ConfigError
 from anybatch.model import units
-from anybatch.model.spelling import nearest, snake_case
+from anybatch.model.units import nearest, snake_case
 from anybatch.schedulers.registry import descriptors
 from anybatch.settings import declared
 

@@ -1,7 +1,6 @@
 """Decides what to submit, offer, ask and cancel, and when. It does no I/O and reads no clock: see `DispatcherIO`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from anybatch.dispatch import tuning
 from anybatch.dispatch.calls import SchedulerCalls
@@ -9,22 +8,11 @@ from anybatch.dispatch.io import DispatcherIO
 from anybatch.dispatch.policy import largest_first
 from anybatch.dispatch.poller import Poller
 from anybatch.dispatch.runners import Runners
-from anybatch.dispatch.state import Allocation, Job, Outcome, Phase, Pool
-from anybatch.dispatch.submitter import SubmitLimit, Submitter
+from anybatch.dispatch.state import Allocation, Job, Limits, Outcome, Phase, Pool
+from anybatch.dispatch.submitter import Submitter
 from anybatch.dispatch.tracker import Tracker
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
-
-
-@dataclass(frozen=True)
-class Limits:
-    poll_interval: float = 60
-    array_limit: int = 1000
-    most_allocations: int | None = None
-    linger: float = 0
-    """Keep a runner with nothing to do for this long, rather than for a moment."""
-    elements_have_ids: bool = True
-    """If not, a job that needs a real id of its own cannot be part of an array."""
 
 
 class Dispatcher:
@@ -33,10 +21,8 @@ class Dispatcher:
         self.tracker = tracker = Tracker(io)
         self.calls = calls = SchedulerCalls(io)
         self._runners = Runners(tracker, limits.linger)
-        self._submitter = Submitter(
-            tracker, calls, SubmitLimit(limits.most_allocations), limits.array_limit, limits.elements_have_ids
-        )
-        self._poller = Poller(tracker, calls, self._runners, limits.poll_interval)
+        self._submitter = Submitter(tracker, calls, limits)
+        self.poller = Poller(tracker, calls, self._runners, limits.poll_interval)
         self._unplaced: dict[Job, None] = {}
         self._batch: tuple[float, float] | None = None
         """When the first and the latest job of the present batch arrived."""
@@ -88,11 +74,6 @@ class Dispatcher:
     def closed(self) -> bool:
         return self.tracker.closing and not self.tracker.allocations and not self._submitter.unclear
 
-    @property
-    def reasons(self) -> dict[str, int]:
-        """Why allocations wait, as last heard."""
-        return self._poller.reasons
-
     def step(self, unread: Iterable[int] = ()) -> None:
         """`unread` are the allocations whose runners have flagged new reports."""
         now, runners, submitter = self._io.now, self._runners, self._submitter
@@ -107,12 +88,12 @@ class Dispatcher:
         ):
             self._walked = now
             runners.visit()
-            self._poller.settle()
+            self.poller.settle()
             runners.match()
             runners.end_long_waits(crowded=submitter.crowded)
             submitter.trim()
             runners.match()
-            for call in (submitter.search, submitter.cancel, self._poller.poll):
+            for call in (submitter.search, submitter.cancel, self.poller.poll):
                 if self.calls.free:
                     call()
             if self.calls.free and not self._batch:

@@ -1,4 +1,4 @@
-"""The thread that keeps one run's dispatcher going."""
+"""The thread that keeps one run's dispatcher going, and the watchdog that notices if it stops."""
 
 import logging
 import os
@@ -11,13 +11,12 @@ from contextlib import suppress
 
 from humanfriendly import format_timespan
 
-from anybatch.dispatch import watchdog
-from anybatch.dispatch.cleanup import remove_working_files
-from anybatch.dispatch.dispatcher import Dispatcher, Limits
-from anybatch.dispatch.open_work import cancel_recorded
+from anybatch.dispatch.cleanup import cancel_recorded, remove_working_files
+from anybatch.dispatch.dispatcher import Dispatcher
 from anybatch.dispatch.run_io import Log, RunIO
+from anybatch.dispatch.state import Limits
 from anybatch.errors import AnybatchError
-from anybatch.rundir import record
+from anybatch.rundir import nfs, record
 from anybatch.rundir.heartbeat import Heartbeat
 from anybatch.rundir.layout import RunDir
 from anybatch.schedulers.base import Scheduler
@@ -63,7 +62,7 @@ class Driver:
     def start(self) -> None:
         self._thread.start()
         watched = (lambda: self.io.progress, self.done, self.io.run.path, self._alarm, self._stalled)
-        threading.Thread(target=watchdog.watch, args=watched, name="anybatch watchdog", daemon=True).start()
+        threading.Thread(target=_watchdog, args=watched, name="anybatch watchdog", daemon=True).start()
 
     def do(self, action: Callable[[], None]) -> None:
         """From any thread: have the driver's thread call this. Only there may the dispatcher be touched."""
@@ -158,7 +157,7 @@ class Driver:
 
     def _stalled(self) -> None:
         frame = sys._current_frames().get(self._thread.ident or 0)
-        text = f"has made no progress for {format_timespan(watchdog.STALL_SECONDS)}"
+        text = f"has made no progress for {format_timespan(STALL_SECONDS)}"
         self._fail(text, "".join(traceback.format_stack(frame)))
 
     def _fail(self, what: str, where: str) -> None:
@@ -198,3 +197,34 @@ class Driver:
             text = f"These allocations were not seen to end: {listed or 'those of an unclear submission'}."
             self.io.say(logging.WARNING, f"{text} Run 'anybatch cancel {run.name}' once the scheduler answers.")
         self.done.set()
+
+
+STALL_SECONDS = 120
+_TICKS = 60
+
+
+def _watchdog(
+    progress: Callable[[], int], done: threading.Event, directory: str, log: Log, stalled: Callable[[], None]
+) -> None:
+    """Call `stalled` once `progress` has stood still for long. A file server that is away is waited for instead.
+
+    It counts its own ticks, so time in which the whole process is stopped does not count.
+    """
+    seen, ticks = progress(), 0
+    probe: threading.Thread | None = None
+    while not done.wait(STALL_SECONDS / _TICKS):
+        if (latest := progress()) != seen:
+            seen, ticks, probe = latest, 0, None
+            continue
+        ticks += 1
+        if ticks == _TICKS // 4:
+            probe = threading.Thread(target=nfs.reopen, args=(directory,), daemon=True)
+            probe.start()
+        elif ticks == _TICKS // 2 and probe and probe.is_alive():
+            log(logging.WARNING, f"The file system of {directory} does not answer. The run goes on once it does.")
+            while probe.is_alive() and not done.is_set():
+                probe.join(1)
+            ticks = 0
+        elif ticks == _TICKS:
+            stalled()
+            return

@@ -7,28 +7,19 @@ from dataclasses import dataclass, field
 from anybatch.dispatch.state import Job, Outcome
 from anybatch.planning import Plan
 from anybatch.rundir import nfs
+from anybatch.rundir.messages import Traits
 
 
 @dataclass(slots=True)
-class Command:
+class Command(Traits):
     """What a job runs."""
 
     argv: list[str]
     module: str | None = None
     """If set, `argv` holds the arguments of `python -m module`, and the job may start warm."""
     environment: dict[str, str | None] = field(default_factory=dict)
-    outputs: list[str] = field(default_factory=list)
-    fingerprint: str | None = None
     warn: bool = False
     """Send it SIGUSR2 shortly before the time limit."""
-    paths: list[str] = field(default_factory=list)
-    """What it reads or writes, besides `outputs`. Its node looks at these afresh before it, and the leader after."""
-    updated: list[str] = field(default_factory=list)
-    """Those that it, or a job before it, changes in place."""
-    proves: bool = False
-    """It tells its runner that it has really done its work."""
-    logs: list[str] = field(default_factory=list)
-    starts_tools: bool = False
 
     def refresh(self) -> None:
         nfs.refresh([*self.outputs, *self.paths], self.updated)

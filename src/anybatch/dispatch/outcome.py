@@ -140,7 +140,7 @@ def never_worked(tracker: Tracker, allocation: Allocation) -> None:
     if status.cause is Cause.CANCELLED:
         # Someone cancelled it on purpose, so the job that it stood for fails and is not submitted again.
         if pool.count > len(pool.pending) and not pool.serving:
-            tracker.finish(next(pool.jobs()), Outcome(Cause.CANCELLED, status.detail, allocation=allocation))
+            tracker.finish(pool.jobs()[0], Outcome(Cause.CANCELLED, status.detail, allocation=allocation))
         return
     tracker.count_failure_on(_host(allocation))
     if allocation.submitted >= pool.failed_at:

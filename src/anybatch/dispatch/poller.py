@@ -30,6 +30,7 @@ class Poller:
         self._questions: set[object] = set()
         self._prompt_queries = float(tuning.PROMPT_QUERIES)
         self.reasons: dict[str, int] = {}
+        """Why allocations wait, as last heard."""
         self._told: tuple[float, set[str]] = (io.now, set())
 
     def poll(self) -> None:

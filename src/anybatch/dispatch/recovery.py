@@ -10,12 +10,11 @@ from functools import partial
 from itertools import chain, repeat
 from typing import TypeVar
 
-from anybatch.dispatch.dispatcher import Limits
+from anybatch.dispatch.cleanup import cancel_recorded, open_allocations
 from anybatch.dispatch.driver import CLOSING_SECONDS, Driver
 from anybatch.dispatch.jobs import Command, QueuedJob
-from anybatch.dispatch.open_work import cancel_recorded, open_allocations
 from anybatch.dispatch.run_io import Log
-from anybatch.dispatch.state import Outcome
+from anybatch.dispatch.state import Limits, Outcome
 from anybatch.model.shape import Shape
 from anybatch.report.reading import read_run
 from anybatch.report.run import Allocation
@@ -141,24 +140,18 @@ class Recovery:
 def abandoned_runs(base: str, engine: str, scheduler: str, workflow: str) -> Iterator[RunDir]:
     """This workflow's earlier runs that never ended, and whose leaders are dead."""
     for run in RunDir.all(base):
-        if _is_unfinished(run):
-            match lines.first(run.record, record.Entry):
-                case record.RunStarted() as start if (start.engine, _resolved(start.workflow)) == (
-                    engine,
-                    _resolved(workflow),
-                ):
-                    if start.scheduler == scheduler and heartbeat.leader_is_dead(run) and _is_unfinished(run):
-                        yield run
+        start = lines.first(run.record, record.Entry) if nfs.reopen(run.work) else None
+        if isinstance(start, record.RunStarted) and (start.engine, start.scheduler) == (engine, scheduler):
+            ours = _resolved(start.workflow) == _resolved(workflow)
+            # Its leader may have finished while we waited for a beat.
+            if ours and heartbeat.leader_is_dead(run) and nfs.reopen(run.work):
+                yield run
 
 
 def _resolved(workflow: str) -> list[str]:
     """Its paths, whichever links lead to them."""
     parts = workflow.removeprefix("file:").split(" in ")
     return [os.path.realpath(part) if os.path.isabs(part) else part for part in parts]
-
-
-def _is_unfinished(run: RunDir) -> bool:
-    return nfs.reopen(run.work)
 
 
 def cancel_run(run: RunDir, scheduler: Scheduler) -> list[str]:
@@ -170,7 +163,7 @@ def cancel_run(run: RunDir, scheduler: Scheduler) -> list[str]:
         if _ask_leader(run):
             # Its files are its own. It will hear of the request when it goes on.
             return cancel_recorded(run, scheduler, CLOSING_SECONDS)
-        if not _is_unfinished(run):
+        if not nfs.reopen(run.work):
             return []
         recovery = Recovery(run, scheduler, logger.log, lambda error: logger.error("%s", error))
         recovery.take_over(patience=20)

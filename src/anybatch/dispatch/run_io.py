@@ -19,9 +19,8 @@ from anybatch.dispatch.state import Allocation, Job, Outcome, warning_time
 from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.rundir import lines, nfs, record
-from anybatch.rundir.claims import claim
 from anybatch.rundir.layout import RunDir
-from anybatch.rundir.messages import Offer, Order, Report
+from anybatch.rundir.messages import Offer, Order, Report, Traits
 from anybatch.schedulers.base import Rejected, Scheduler, SchedulerError, Submission, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -69,9 +68,7 @@ class RunIO:
     def shape_number(self, shape: Shape) -> int:
         if (number := self._shapes.get(shape)) is None:
             number = self._shapes[shape] = len(self._shapes) + 1
-            # Extra arguments are free text, and may hold anything.
-            values = {key: value for key, value in shape_values(shape).items() if key not in ("extra", "real_id")}
-            self.note(record.ShapeDefined(number, values))
+            self.note(record.ShapeDefined(number, _shape_values(shape)))
         return number
 
     def call(self, work: Callable[[Scheduler], Any], then: Callable[[Any], None]) -> None:
@@ -106,14 +103,8 @@ class RunIO:
             memory=granted.memory,
             scratch=shape.scratch.path if shape.scratch else None,
             warn_at=warning_time(allocation.time_limit) if job.warns and allocation.time_limit else None,
-            outputs=command.outputs,
-            fingerprint=command.fingerprint,
-            paths=command.paths,
-            updated=command.updated,
-            proves=command.proves,
-            logs=command.logs,
-            starts_tools=command.starts_tools,
             warning_signal=self.scheduler.warning_signal(shape) if shape.extra else None,
+            **{name: getattr(command, name) for name in Traits.__dataclass_fields__},
         )
         self.tell(allocation.number, offer)
 
@@ -150,7 +141,7 @@ class RunIO:
     def revoke(self, ticket: int) -> bool:
         self.progress += 1
         try:
-            return claim(self.run, ticket, "leader")
+            return self.run.claim(ticket, "leader")
         except OSError as error:
             self._complain(error)
             return False
@@ -208,16 +199,15 @@ class RunIO:
         work.on_end(work, outcome)
 
 
-def shape_values(shape: Shape) -> dict[str, Any]:
-    usual = asdict(Shape())
-    return {key: value for key, value in asdict(shape).items() if value != usual[key]}
+def _shape_values(shape: Shape, *left_out: str) -> dict[str, Any]:
+    """Extra arguments are always left out: they are free text, and may hold anything."""
+    usual, hidden = asdict(Shape()), ("extra", "real_id", *left_out)
+    return {key: value for key, value in asdict(shape).items() if value != usual[key] and key not in hidden}
 
 
 @lru_cache(4096)
 def _shape_text(shape: Shape) -> str:
-    return json.dumps(
-        {key: value for key, value in shape_values(shape).items() if key not in ("extra", "reuse", "real_id")}
-    )
+    return json.dumps(_shape_values(shape, "reuse"))
 
 
 def last_lines(path: str, count: int) -> str:

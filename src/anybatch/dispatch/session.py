@@ -15,13 +15,12 @@ from functools import partial
 from itertools import count
 
 from anybatch.dispatch.cleanup import prune_logs
-from anybatch.dispatch.dispatcher import Limits
 from anybatch.dispatch.driver import Driver
 from anybatch.dispatch.jobs import JobSpec, QueuedJob
 from anybatch.dispatch.recovery import Recovery, abandoned_runs
 from anybatch.dispatch.retries import Retries
 from anybatch.dispatch.run_io import Log, last_lines
-from anybatch.dispatch.state import Outcome
+from anybatch.dispatch.state import Limits, Outcome
 from anybatch.errors import ConfigError
 from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
@@ -224,7 +223,7 @@ class Session:
         return {job.number: now - job.started for job in jobs if job}
 
     def waiting_reasons(self) -> dict[str, int]:
-        return self._driver.dispatcher.reasons
+        return self._driver.dispatcher.poller.reasons
 
     def close(self) -> None:
         """Cancel whatever is left, and sum the run up."""

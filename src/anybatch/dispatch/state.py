@@ -1,7 +1,6 @@
 """Jobs, allocations and pools as the dispatcher sees them."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from math import ceil
@@ -11,6 +10,17 @@ from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.rundir.messages import Alive, Ended, Left
 from anybatch.schedulers.base import Status
+
+
+@dataclass(frozen=True)
+class Limits:
+    poll_interval: float = 60
+    array_limit: int = 1000
+    most_allocations: int | None = None
+    linger: float = 0
+    """Keep a runner with nothing to do for this long, rather than for a moment."""
+    elements_have_ids: bool = True
+    """If not, a job that needs a real id of its own cannot be part of an array."""
 
 
 class Phase(IntEnum):
@@ -174,9 +184,8 @@ class Pool:
     def oldest(self, name: str) -> Job:
         return next(iter(self.waiting[name]))
 
-    def jobs(self) -> Iterator[Job]:
-        for jobs in self.waiting.values():
-            yield from jobs
+    def jobs(self) -> list[Job]:
+        return [job for jobs in self.waiting.values() for job in jobs]
 
 
 @dataclass(slots=True)

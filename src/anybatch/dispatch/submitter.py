@@ -10,7 +10,7 @@ from operator import methodcaller
 from anybatch.dispatch import tuning
 from anybatch.dispatch.calls import SchedulerCalls
 from anybatch.dispatch.policy import next_request
-from anybatch.dispatch.state import Allocation, Outcome, Pool
+from anybatch.dispatch.state import Allocation, Limits, Outcome, Pool
 from anybatch.dispatch.tracker import Tracker
 from anybatch.model.cause import Cause
 from anybatch.rundir import record
@@ -58,15 +58,13 @@ class _Attempt:
 
 
 class Submitter:
-    def __init__(
-        self, tracker: Tracker, calls: SchedulerCalls, limit: SubmitLimit, array_limit: int, elements_have_ids: bool
-    ) -> None:
+    def __init__(self, tracker: Tracker, calls: SchedulerCalls, limits: Limits) -> None:
         self._tracker = tracker
         self._io = tracker.io
         self._calls = calls
-        self._limit = limit
-        self._array_limit = max(1, array_limit)
-        self._elements_have_ids = elements_have_ids
+        self._limit = SubmitLimit(limits.most_allocations)
+        self._array_limit = max(1, limits.array_limit)
+        self._elements_have_ids = limits.elements_have_ids
         self._cancelled = float("-inf")
         self.unclear: list[_Attempt] = []
         self.crowded = False

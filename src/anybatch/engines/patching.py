@@ -3,8 +3,10 @@
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -61,11 +63,11 @@ class Internals(NamedTuple):
     version: Callable[[], str]
     table: Mapping[str, Internal]
 
-    def check(self, *, without: str = "\0") -> dict[str, str]:
+    def check(self, *, cwl: bool = True) -> dict[str, str]:
         """Those to skip, each with its notice, if any. Raises `ConfigError` if a required one has changed."""
         version, notices = self.version(), {}
         for key, internal in self.table.items():
-            if key.startswith(without) or not (change := internal.change()):
+            if (key.startswith("cwl") and not (cwl and find_spec("cwltool"))) or not (change := internal.change()):
                 continue
             if tuple(map(int, re.findall(r"\d+", version))) < internal.since:
                 notices[key] = ""
@@ -101,3 +103,11 @@ def _words(function: Any) -> set[object]:
         codes += filter(inspect.iscode, code.co_consts)
         words |= {*code.co_names, *filter(lambda constant: isinstance(constant, str), code.co_consts)}
     return words
+
+
+if __name__ == "__main__":
+    # For `anybatch doctor`, which imports no engine.
+    try:
+        print(*filter(None, resolve_name(f"anybatch.engines.{sys.argv[1]}.internals:INTERNALS").check().values()))
+    except ConfigError as error:
+        sys.exit(str(error))

@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from anybatch.errors import RequestError
 from anybatch.model import units
-from anybatch.model.props import Props, format_props, parse_props
-from anybatch.model.spelling import snake_case, unknown_key
+from anybatch.model.units import Props, format_props, parse_props, snake_case, unknown_key
 
 Given = TypeVar("Given")
 Stored = TypeVar("Stored")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from anybatch.errors import RequestError
 from anybatch.model.layers import CPUS, GEOMETRY, GPUS, MEMORY, SCRATCH, Merged
-from anybatch.model.props import Props
 from anybatch.model.shape import Scratch, Shape
+from anybatch.model.units import Props
 
 
 class Geometry(NamedTuple):

@@ -1,10 +1,11 @@
-"""Reading and writing the values that people type. A `ValueError` here says what was expected."""
+"""Reading and writing the names and values that people type. A `ValueError` here says what was expected."""
 
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from difflib import get_close_matches
 from fractions import Fraction
 
 import humanfriendly
@@ -113,3 +114,49 @@ def parse_names(value: object) -> tuple[str, ...]:
     """A list, or text with commas or spaces between names. Commas inside brackets stay, as in `node[1,3]`."""
     items = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
     return tuple(name for item in items for name in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", parse_text(item)))
+
+
+Props = tuple[tuple[str, bool | str], ...]
+
+_PROP = re.compile(r"(?:\^(?P<false>[\w.-]+)|(?P<key>[\w.-]+)(?:=(?P<value>[\w.-]+))?)", re.ASCII)
+_OUR_RESOURCES = frozenset(
+    ("select", "place", "nodes", "ppn", "ncpus", "mpiprocs", "ompthreads", "mem", "ngpus", "gpus", "walltime")
+)
+
+
+def parse_props(value: object) -> Props:
+    """Node properties, as text, a list or a mapping: `a` is true, `^b` is false and `k=v` is text."""
+    if isinstance(value, Mapping):
+        value = format_props(tuple(value.items()))
+    elif isinstance(value, Sequence) and not isinstance(value, str):
+        value = ",".join(format_props((item,)) if isinstance(item, tuple) else parse_text(item) for item in value)
+    props: dict[str, bool | str] = {}
+    for word in re.findall(r"[^,:\s]+", parse_text(value)):
+        match = _PROP.fullmatch(word)
+        if not match:
+            raise ValueError(f"{word!r} is none of 'key', '^key' and 'key=value' (letters, digits, '_', '.' and '-')")
+        key = match["false"] or match["key"]
+        if key in props:
+            raise ValueError(f"{key!r} is given twice")
+        if key in _OUR_RESOURCES:
+            raise ValueError(f"{key!r} is a resource with a key of its own, not a node property")
+        props[key] = match["value"] or not match["false"]
+    return tuple(props.items())
+
+
+def format_props(props: Props) -> str:
+    return ",".join(key if value is True else f"^{key}" if value is False else f"{key}={value}" for key, value in props)
+
+
+def snake_case(key: object) -> str:
+    """`poll-interval`, `pollInterval` and `Poll Interval` are all `poll_interval`."""
+    return re.sub(r"[-\s]+|(?<=[a-z])(?=[A-Z][a-z])", "_", str(key).strip()).lower()
+
+
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
+    return next(iter(get_close_matches(name, sorted(valid), n=1, cutoff=cutoff)), None)
+
+
+def unknown_key(name: str, valid: Iterable[str], meant: Mapping[str, str]) -> str:
+    """`meant` lists mistakes that are near in meaning but not in spelling."""
+    return f"unknown key {name!r}. Did you mean {meant.get(name) or nearest(name, valid)!r}?"

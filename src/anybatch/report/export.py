@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, TextIO
 
 from anybatch.model.cause import Cause
-from anybatch.report.figures import Figures, RuleFigures
+from anybatch.report.figures import RuleFigures
 from anybatch.report.run import Job, Run
 from anybatch.report.words import printable
 
@@ -15,10 +15,6 @@ from anybatch.report.words import printable
 def run_facts(run: Run) -> dict[str, Any]:
     names = "name", "path", "engine", "scheduler", "directory", "host", "state", "started", "seconds"
     return {**{name: getattr(run, name) for name in names}, "damaged_lines": run.damaged}
-
-
-def report_data(run: Run, figures: Figures) -> dict[str, Any]:
-    return {"run": run_facts(run), **asdict(figures)}
 
 
 def log_path(run: Run, job: Job) -> str | None:

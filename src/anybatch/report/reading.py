@@ -18,18 +18,8 @@ from anybatch.rundir.lines import Reader
 LARGEST_NUMBER = 2**62
 LATEST_TIME = 2**35
 LARGEST_SUBMISSION = 5_000_000
-REPORTED_FIELDS = (
-    "nodes",
-    "processes_per_node",
-    "cpus_per_process",
-    "memory",
-    "memory_is_per_cpu",
-    "gpus_per_node",
-    "walltime",
-    "queue",
-    "account",
-    "cluster",
-)
+_AMOUNTS = ("nodes", "processes_per_node", "cpus_per_process", "memory", "memory_is_per_cpu", "gpus_per_node")
+REPORTED_FIELDS = (*_AMOUNTS, "walltime", "queue", "account", "cluster")
 
 
 class RecordError(AnybatchError):
@@ -144,9 +134,7 @@ class RunReader:
                 self._end(record.JobEnded(ended, job.number, Cause.UNKNOWN, "the record does not say how it ended"))
 
     def _allocation(self, number: int) -> Allocation:
-        if number not in self._run.allocations:
-            self._run.allocations[number] = Allocation(number)
-        return self._run.allocations[number]
+        return self._run.allocations.setdefault(number, Allocation(number))
 
     def _add(self, job: Job) -> None:
         self._latest[job.number] = job

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 
 from anybatch.rundir import nfs
 
@@ -11,11 +11,28 @@ _CLAIMS_PER_DIRECTORY = 1000
 _UNSAFE = re.compile(r"[^A-Za-z0-9_=,.+-]")
 
 
-@dataclass(frozen=True)
 class RunDir:
     """`<dir>/runs/<name>`. The record and the logs stay; `work` lasts as long as the run."""
 
-    path: str
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.name = os.path.basename(path)
+        self.tag = self.name.rpartition("-")[2]
+        """What tells this run's submissions from any other's."""
+        self.record = f"{path}/record.jsonl"
+        self.logs = f"{path}/logs"
+        self.scheduler_logs = f"{path}/scheduler"
+        """What the scheduler itself prints, by submission. LSF and PBS write it late, so it outlasts `work`."""
+        self.pruned = f"{path}/.pruned"
+        """Exists once the logs of successful jobs have been removed."""
+        self.work = work = f"{path}/work"
+        self.config = f"{work}/config.json"
+        self.heartbeat = f"{work}/heartbeat"
+        self.mail = f"{work}/mail"
+        self.claims = f"{work}/claims"
+        self.unread = f"{work}/unread"
+        """An entry for each runner with unread reports: the only directory that is listed during a run."""
+        self.cancel_request = f"{self.unread}/cancel"
 
     @classmethod
     def create(cls, base: str) -> "RunDir":
@@ -39,63 +56,6 @@ class RunDir:
             paths = [entry.path for entry in entries if entry.is_dir() and entry.stat().st_uid == os.getuid()]
         return [cls(path) for path in sorted(paths)]
 
-    @property
-    def name(self) -> str:
-        return os.path.basename(self.path)
-
-    @property
-    def tag(self) -> str:
-        """What tells this run's submissions from any other's."""
-        return self.name.rpartition("-")[2]
-
-    @property
-    def record(self) -> str:
-        return f"{self.path}/record.jsonl"
-
-    @property
-    def logs(self) -> str:
-        return f"{self.path}/logs"
-
-    @property
-    def scheduler_logs(self) -> str:
-        """What the scheduler itself prints, by submission. LSF and PBS write it late, so it outlasts `work`."""
-        return f"{self.path}/scheduler"
-
-    @property
-    def work(self) -> str:
-        return f"{self.path}/work"
-
-    @property
-    def config(self) -> str:
-        return f"{self.work}/config.json"
-
-    @property
-    def heartbeat(self) -> str:
-        return f"{self.work}/heartbeat"
-
-    @property
-    def cancel_request(self) -> str:
-        """Among the flags, which the leader lists anyway."""
-        return f"{self.unread}/cancel"
-
-    @property
-    def pruned(self) -> str:
-        """Exists once the logs of successful jobs have been removed."""
-        return f"{self.path}/.pruned"
-
-    @property
-    def mail(self) -> str:
-        return f"{self.work}/mail"
-
-    @property
-    def unread(self) -> str:
-        """An entry for each runner with unread reports: the only directory that is listed during a run."""
-        return f"{self.work}/unread"
-
-    @property
-    def claims(self) -> str:
-        return f"{self.work}/claims"
-
     def orders(self, allocation: int) -> str:
         return f"{self.mail}/{allocation}.orders"
 
@@ -110,8 +70,22 @@ class RunDir:
         """What an allocation's script and its runner printed."""
         return f"{self.mail}/{allocation}.out"
 
-    def claim(self, ticket: int) -> str:
-        return f"{self.claims}/{ticket // _CLAIMS_PER_DIRECTORY}/{ticket}"
+    def claim(self, ticket: int, taker: str) -> bool:
+        """A ticket goes to exactly one taker: the runner that will run the job, or the leader taking its offer back.
+
+        Safe to repeat. Making a link is atomic on every shared file system, and the link says who made it.
+        """
+        path = f"{self.claims}/{ticket // _CLAIMS_PER_DIRECTORY}/{ticket}"
+        try:
+            os.symlink(taker, path)
+        except FileExistsError:
+            # NFS can report this for a link that the same call has just made.
+            return os.readlink(path) == taker
+        except FileNotFoundError:
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(path), 0o700)
+            return self.claim(ticket, taker)
+        return True
 
 
 def log_name(job: int, name: str, label: str) -> str:

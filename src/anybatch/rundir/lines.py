@@ -14,8 +14,8 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def encode(entry: Any) -> str:
-    """One line for a dataclass with slots, tagged with its class."""
-    return _encode({"is": type(entry).__name__, **{name: getattr(entry, name) for name in entry.__slots__}})
+    """One line for a dataclass, tagged with its class."""
+    return _encode({"is": type(entry).__name__, **{name: getattr(entry, name) for name in entry.__dataclass_fields__}})
 
 
 def create(path: str, flags: int = 0) -> None:

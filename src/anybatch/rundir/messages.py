@@ -77,8 +77,28 @@ class RunnerConfig:
         return cls(**values | {"names": Names(**values["names"])})
 
 
+@dataclass(slots=True, kw_only=True)
+class Traits:
+    """What an engine says of a job, and its runner needs to know."""
+
+    outputs: list[str] = field(default_factory=list)
+    """What to remove if the job exits 0 and yet has failed."""
+    fingerprint: str | None = None
+    """Equal for a restarted engine's job if, and only if, this one's result will do for it."""
+    paths: list[str] = field(default_factory=list)
+    """What else it reads or writes. Its node looks at these afresh before it, and the leader after."""
+    updated: list[str] = field(default_factory=list)
+    """Files and trees that it, or a job before it, changes in place."""
+    proves: bool = False
+    """Exit code 0 counts only if the job has made the file that `PROOF_VARIABLE` names."""
+    logs: list[str] = field(default_factory=list)
+    """Where its tools write their messages."""
+    starts_tools: bool = False
+    """Its main process is the engine's, and only starts the user's programs."""
+
+
 @dataclass(slots=True)
-class Offer:
+class Offer(Traits):
     """Run this job, if you win the claim on its ticket. Each attempt to place a job has a new ticket."""
 
     ticket: int
@@ -95,20 +115,6 @@ class Offer:
     scratch: str | None = None
     warn_at: float | None = None
     """Ask the leader about the time limit when the allocation is this many seconds old."""
-    outputs: list[str] = field(default_factory=list)
-    """What to remove if the job exits 0 and yet has failed."""
-    fingerprint: str | None = None
-    """Equal for a restarted engine's job if, and only if, this one's result will do for it."""
-    paths: list[str] = field(default_factory=list)
-    """What else the job reads or writes, and other machines may have changed."""
-    updated: list[str] = field(default_factory=list)
-    """Files and trees that jobs change in place."""
-    proves: bool = False
-    """Exit code 0 counts only if the job has made the file that `PROOF_VARIABLE` names."""
-    logs: list[str] = field(default_factory=list)
-    """Where its tools write their messages, besides `log`."""
-    starts_tools: bool = False
-    """Its main process is the engine's, and only starts the user's programs."""
     warning_signal: int | None = None
     """The user has asked the scheduler to send this ahead of the time limit."""
 

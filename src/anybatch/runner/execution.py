@@ -19,12 +19,12 @@ from anybatch.rundir.messages import (
     Stop,
     Warn,
 )
-from anybatch.runner import processes, scratch, signals
+from anybatch.runner import job_dirs, processes, signals
 from anybatch.runner.cgroup import Cgroup
 from anybatch.runner.job_id import JobIds
 from anybatch.runner.mailbox import Mailbox, patiently
+from anybatch.runner.processes import Stragglers
 from anybatch.runner.starter import Starter
-from anybatch.runner.stragglers import Stragglers
 
 CLEAN_UP_SECONDS = 20.0
 STRAGGLER_SECONDS = 1.0
@@ -83,7 +83,7 @@ class Execution:
         private = None
         try:
             nfs.refresh([*self._outputs, *self._located(offer.paths)], self._located(offer.updated))
-            private = scratch.make_private(offer.scratch)
+            private = job_dirs.make_private(offer.scratch)
             log = patiently(lambda: _open_log(offer.log))
             try:
                 self._pid = self._node.starter.start(offer, self._variables | self._temporary(private), log)
@@ -96,19 +96,19 @@ class Execution:
         ended.seconds = signals.clock() - self._started
         ended.out_of_memory = self._node.kills() > kills
         ran = not offer.proves or os.path.exists(f"{private}.ran")
-        scratch.remove(f"{private}.ran")
+        job_dirs.remove(f"{private}.ran")
         if ended.exit_code == 0 and not ran:
             ended.fault = "it ended without having run its rule"
         elif ended.exit_code == 0 and not ended.succeeded:
             # The engine took these for finished work, and its leader may not be there to learn better.
             for path in self._outputs:
-                scratch.remove(path)
+                job_dirs.remove(path)
         if alias := not ended.succeeded and self._node.ids.alias(offer.ticket):
             ended.needs_real_id = any(alias in lines.tail(log) for log in (offer.log, *self._located(offer.logs)))
         if offer.scratch and not ended.succeeded:
             ended.kept = private
         elif private:
-            scratch.remove(private)
+            job_dirs.remove(private)
         return ended
 
     def _located(self, paths: list[str]) -> list[str]:

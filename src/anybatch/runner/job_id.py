@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -46,7 +47,7 @@ class JobIds:
             changes |= {name: None for name in environment if re.fullmatch(names.array, name)}
             changes |= {name: value for name, value in names.no_array.items() if name in environment}
             changes |= {name: re.sub(r"\[\d+\]$", "", environment[name]) for name in names.title if name in environment}
-        element = names.element.format_map(_Blank(environment)) if self._in_array and names.element else ""
+        element = names.element.format_map(defaultdict(str, environment)) if self._in_array and names.element else ""
         # The id of an array's last element also stands for the whole array.
         ambiguous = element.startswith(f"{self._real}_")
         if self.needs_alias:
@@ -102,8 +103,3 @@ class JobIds:
             for command in filter(shutil.which, self._names.commands):
                 os.symlink(_WRAPPER, f"{self._wrappers}/{command}")
         return self._wrappers
-
-
-class _Blank(dict[str, str]):
-    def __missing__(self, key: str) -> str:
-        return ""

@@ -5,7 +5,6 @@ from collections import deque
 from contextlib import suppress
 
 from anybatch.rundir import heartbeat, nfs
-from anybatch.rundir.claims import claim
 from anybatch.rundir.messages import BACKLOG_SECONDS, CANNOT_WRITE_SUCCESS, Ended, Hello, Leave, Left, Offer, Took
 from anybatch.runner import signals
 from anybatch.runner.execution import Execution, Node
@@ -49,7 +48,7 @@ class Runner:
         # A new allocation can run it under the real id.
         self._leaving |= variables is None and not self._fresh
         if self._must_leave(0) or not patiently(
-            lambda: claim(node.mailbox.run, offer.ticket, str(node.mailbox.allocation))
+            lambda: node.mailbox.run.claim(offer.ticket, str(node.mailbox.allocation))
         ):
             node.ids.after_job()
             return True

@@ -118,7 +118,8 @@ class Scheduler(ABC):
         learned = (node_of(host) for host in submission.avoid if host not in named)
         return replace(submission, avoid=(*named, *filter(None, learned)))
 
-    def warning_signal(self, shape: Shape) -> int | None:
+    @staticmethod
+    def warning_signal(shape: Shape) -> int | None:
         """The signal that the job's own options ask for ahead of its time limit."""
         return None
 

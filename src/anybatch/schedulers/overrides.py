@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 
 from anybatch.errors import ConfigError
 from anybatch.model.site import Finding
+from anybatch.model.units import nearest
 
 OVERRIDDEN = "the site setting"
 # A key's values, as a pattern and in words.
@@ -20,9 +20,8 @@ def one_of(*words: str) -> tuple[str, str]:
 def check(overrides: Mapping[str, str], keys: SiteKeys, scheduler: str) -> None:
     for key, value in overrides.items():
         if key not in keys:
-            nearest = get_close_matches(key, keys, n=1, cutoff=0)[0]
             raise ConfigError(
-                f"The site setting has no key {key!r} on {scheduler}. Did you mean {nearest!r}? "
+                f"The site setting has no key {key!r} on {scheduler}. Did you mean {nearest(key, keys)!r}? "
                 f"The keys are: {', '.join(keys)}."
             )
         if not re.fullmatch(keys[key][0], value, re.I | re.A):

@@ -18,9 +18,8 @@ from anybatch.model.shape import Shape
 from anybatch.schedulers.launch.base import Command, Layout
 from anybatch.schedulers.launch.choose import lay_out
 from anybatch.tasks.container import Container
-from anybatch.tasks.geometry import declared_shape, job_shape
 from anybatch.tasks.process import Supervisor, failure
-from anybatch.tasks.stage import Stage
+from anybatch.tasks.stage import Stage, declared_shape, job_shape
 from anybatch.tasks.values import Declaration, Text, Words, plain, words
 
 logger = logging.getLogger(__name__)

@@ -36,15 +36,10 @@ def from_json(text: str) -> Task:
     return from_description(description)
 
 
-def from_launch_line(line: object) -> Task | None:
-    """The task in a rule's `launch` resource. A value of the user's own gives `None`."""
-    return from_json(shlex.split(line)[4]) if isinstance(line, str) and " -P -m anybatch.launch " in line else None
-
-
 def check_rule(name: str, launch: object, scheduler: str | None = None) -> None:
-    """`launch` is the job's resource of that name, if it has one."""
+    """`launch` is the job's resource of that name, and may be a value of the user's own."""
     try:
-        if task := from_launch_line(launch):
-            task.check(scheduler)
+        if isinstance(launch, str) and " -P -m anybatch.launch " in launch:
+            from_json(shlex.split(launch)[4]).check(scheduler)
     except RequestError as error:
         raise RequestError(f"{name}: {error}") from None

@@ -13,10 +13,9 @@ from anybatch.schedulers.launch.choose import choose_launcher, parse_launcher
 from anybatch.tasks.base import FIRST_RESERVED_CODE, Executable, Task
 from anybatch.tasks.container import Container
 from anybatch.tasks.function import Function
-from anybatch.tasks.geometry import declared_shape
 from anybatch.tasks.process import TaskFailed
 from anybatch.tasks.serial import Binary
-from anybatch.tasks.stage import Stage
+from anybatch.tasks.stage import Stage, declared_shape
 from anybatch.tasks.values import Declaration, Text, Words, words
 
 logger = logging.getLogger(__name__)

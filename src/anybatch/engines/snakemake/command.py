@@ -13,7 +13,7 @@ from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import SharedFSUsage
 
 from anybatch.dispatch.jobs import Command
-from anybatch.engines.snakemake import files, quoting, told, worker
+from anybatch.engines.snakemake import files, told, worker
 from anybatch.engines.snakemake.groups import need_together
 from anybatch.errors import ConfigError
 from anybatch.planning import Plan
@@ -80,7 +80,7 @@ class Commands:
     def _arguments(self, job: Any, plan: Plan, stem: str) -> list[str]:
         settings, threads = self._workflow.resource_settings, told.threads(job, plan)
         cores = threads if job.is_group() or settings.cores in (None, sys.maxsize) else max(settings.cores, threads)
-        with quoting.shell_safe():
+        with worker.shell_safe():
             argv = shlex.split(self._executor.get_job_args(job, cores=cores))
         argv += self._general_arguments
         # The job works its resources and threads out anew. These hold it to what it has, and keep a group's members
@@ -120,7 +120,7 @@ class Commands:
     @cached_property
     def _general_arguments(self) -> list[str]:
         workflow, executor = self._workflow, self._executor
-        with quoting.shell_safe():
+        with worker.shell_safe():
             words = shlex.split(
                 workflow.spawned_job_args_factory.general_args(executor_common_settings=executor.common_settings)
             )

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -114,7 +115,7 @@ class AnybatchExecutor(RealExecutor):
                 fail(message)
                 return
             if kept:
-                updates.discard(kept[0])
+                shutil.rmtree(kept[0], ignore_errors=True)
             self.report_job_success(info)
 
         def command_for(plan: Plan) -> Command:

@@ -8,7 +8,7 @@ from anybatch.engines.snakemake.groups import group_resources
 from anybatch.errors import RequestError
 from anybatch.model.layers import GPUS, MEMORY, SCRATCH, Layer, merge
 from anybatch.model.request import ALIASES, KEYS, MISTAKES, Request
-from anybatch.model.spelling import nearest
+from anybatch.model.units import nearest
 from anybatch.planning import Planner
 from anybatch.planning.planner import CACHE_SIZE
 from anybatch.schedulers.dialect import Dialect

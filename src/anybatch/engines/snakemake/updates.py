@@ -40,10 +40,6 @@ def hand_back(store: str, paths: Sequence[str], backups: Sequence[str]) -> None:
     for path, backup in zip(paths, backups, strict=False):
         _remove(Path(backup))
         _copy(Path(path), Path(backup))
-    discard(store)
-
-
-def discard(store: str) -> None:
     shutil.rmtree(store, ignore_errors=True)
 
 

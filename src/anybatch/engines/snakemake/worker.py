@@ -12,8 +12,9 @@ import sys
 import threading
 import time
 import tokenize
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import UserDict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from importlib import import_module
 from io import StringIO
@@ -21,7 +22,7 @@ from itertools import dropwhile
 from types import SimpleNamespace
 from typing import Any
 
-from anybatch.engines.snakemake import quoting, updates
+from anybatch.engines.snakemake import updates
 from anybatch.engines.snakemake.internals import INTERNALS
 from anybatch.rundir.messages import PROOF_VARIABLE
 
@@ -71,7 +72,7 @@ def main() -> None:
         **({"provenance": _record_provenance} if orders.get("provenance") else {}),
     }
     try:
-        with INTERNALS.patched(**wrappers), quoting.shell_safe():
+        with INTERNALS.patched(**wrappers), shell_safe():
             snakemake.cli.main()
     finally:
         cancel_scheduler_timers()
@@ -146,3 +147,17 @@ async def _record_provenance(finished: Callable[[Any, Any], Awaitable[None]], pe
 
 if __name__ == "__main__":
     main()
+
+
+def shell_safe() -> AbstractContextManager[None]:
+    """Snakemake quotes for a shell as Python does, so `$(...)` can come alive. Within this, `shlex` quotes."""
+    return INTERNALS.patched(quoting=_words)
+
+
+def _words(original: Callable[..., str], value: Any, quote: bool = True, base64_encode: bool = False) -> str:
+    if base64_encode:
+        return original(value, quote=quote, base64_encode=True)
+    if isinstance(value, dict | UserDict):
+        return shlex.join(f"{key}={item}" for key, item in value.items())
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+    return " ".join(shlex.quote(str(item)) if isinstance(item, str) else original(item, quote=quote) for item in items)

@@ -89,8 +89,7 @@ class AnybatchBatchSystem(BatchSystemSupport):
             raise SystemExit(f"anybatch: {error}") from None
 
     def _start(self, config: Config) -> None:
-        unused = "\0" if "toil.cwl.cwltoil" in sys.modules else "cwl"
-        check_engine(INTERNALS, _log, verbose=logger.isEnabledFor(logging.DEBUG), without=unused)
+        check_engine(INTERNALS, _log, verbose=logger.isEnabledFor(logging.DEBUG), cwl="toil.cwl.cwltoil" in sys.modules)
         for option, remedy in _REFUSED.items():
             if getattr(config, option, False):
                 raise ConfigError(f"--{option} cannot be honoured. {remedy}.")

@@ -2,11 +2,8 @@
 
 import json
 import os
-from contextlib import AbstractContextManager
 from math import ceil
 from typing import TYPE_CHECKING, Any
-
-from anybatch.engines.toil.internals import INTERNALS
 
 if TYPE_CHECKING:
     from toil.job import JobDescription
@@ -31,11 +28,7 @@ def changes() -> dict[str, int]:
     return dict(json.loads(os.environ.get(VARIABLE, "{}")))
 
 
-def in_each_job() -> AbstractContextManager[None]:
-    return INTERNALS.patched(run=_run_as_told)
-
-
-def _run_as_told(run: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
+def run_as_told(run: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
     """Only while its body runs. In the job store, a retry would take the new figures for the job's own."""
     overrides = job.description._requirementOverrides
     before, told = dict(overrides), {} if job.description.local else changes()

@@ -45,11 +45,7 @@ def main() -> None:
     _choose_work_directory()
     # The worker would lay a copy of the leader's environment over this one. The job has all of that already, and
     # the copy would undo --setEnv and the set-up snippet, and bring in the variables of the leader's own allocation.
-    with (
-        INTERNALS.patched(environment=lambda original, stream: {}),
-        job_store.always_fresh(),
-        told.in_each_job(),
-    ):
+    with INTERNALS.patched(environment=lambda original, stream: {}, run=told.run_as_told), job_store.always_fresh():
         toil.worker.main(sys.argv)
 
 

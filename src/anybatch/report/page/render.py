@@ -11,9 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from anybatch.report import words
 from anybatch.report.figures import Figures, RuleFigures
-from anybatch.report.profile import profile_text
 from anybatch.report.run import Job, Run
-from anybatch.report.suggest import suggest
+from anybatch.report.suggest import profile_text, suggest
 from anybatch.report.summary import warnings_about, worst_over_request
 
 PACKAGE = "anybatch.report.page"

@@ -8,7 +8,7 @@ from anybatch.errors import RequestError
 from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType
 from anybatch.schedulers.base import Submission, read_signal
-from anybatch.schedulers.lsf.discovery import Conventions, Product
+from anybatch.schedulers.lsf.discovery import Conventions
 from anybatch.schedulers.lsf.resources import Requirement, Resources, merge, reserved_by
 from anybatch.schedulers.options import Option, Syntax
 
@@ -70,7 +70,8 @@ def bsub_arguments(submission: Submission, site: Conventions, largest_host: Node
         *(Option("-R", string) for string in _requirements(submission, resources, their_requirements)),
     ]
     words = _SYNTAX.arguments(generated, _without_requirements(shape, other_extras))
-    _check_known(words, site.product)
+    if site.product.is_fork and (unknown := sorted(_UNKNOWN_TO_FORKS.intersection(words))):
+        raise RequestError(f"The bsub of {site.product} has no option {unknown[0]}. Remove what asks for it.")
     return words
 
 
@@ -94,8 +95,3 @@ def _without_requirements(shape: Shape, other_extras: list[Option]) -> Shape:
     """Whatever the user said about -R is in the merged string already."""
     extra = tuple(word for option in other_extras for word in _SYNTAX.write(option))
     return replace(shape, extra=extra, skip=tuple(name for name in shape.skip if name != "-R"))
-
-
-def _check_known(words: list[str], product: Product) -> None:
-    if product.is_fork and (unknown := sorted(_UNKNOWN_TO_FORKS.intersection(words))):
-        raise RequestError(f"The bsub of {product} has no option {unknown[0]}. Remove what asks for it.")

@@ -53,11 +53,6 @@ def read_product(banner: str) -> Product | None:
     return None
 
 
-def read_cluster_name(banner: str) -> str | None:
-    found = re.search(r"My cluster name is (\S+)", banner)
-    return found[1] if found else None
-
-
 PATIENCE = 20
 PATIENCE_AFTER_SILENCE = 3
 
@@ -209,7 +204,8 @@ def discover_conventions(inquiry: Inquiry, overrides: Mapping[str, str]) -> Conv
     findings = _Findings(overrides)
     # The banner comes before `lsid` turns to the master, so it counts even when the command then fails.
     banner = inquiry.run("lsid").text
-    conf, params = read_configuration(inquiry, read_cluster_name(banner))
+    cluster = re.search(r"My cluster name is (\S+)", banner)
+    conf, params = read_configuration(inquiry, cluster[1] if cluster else None)
 
     product = read_product(banner) or Product()
     by_version = "lsid" if product.version else None

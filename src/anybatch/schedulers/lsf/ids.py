@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from anybatch.schedulers.formats import array_words
 
 # Never 0: `bkill 0` ends all of the user's jobs.
-_ID = re.compile(r"([1-9][0-9]*)(?:\[([1-9][0-9]*)\])?")
+ID = re.compile(r"([1-9][0-9]*)(?:\[([1-9][0-9]*)\])?")
 # LSF reads at most 255 characters of an index list.
 _RANGES_PER_WORD = 10
 
@@ -21,10 +21,6 @@ def ids_of(number: str, count: int) -> list[str]:
     return [number] if count == 1 else [join_id(number, index) for index in range(1, count + 1)]
 
 
-def is_id(text: str) -> bool:
-    return _ID.fullmatch(text) is not None
-
-
 def number_of(id: str) -> str:
     return id.partition("[")[0]
 
@@ -33,7 +29,7 @@ def compress(ids: Iterable[str]) -> list[str]:
     """Few words that name exactly these ids, such as `123[1-40,57]`. What is no id is left out."""
     words = []
     arrays: defaultdict[str, set[int]] = defaultdict(set)
-    for found in filter(None, map(_ID.fullmatch, dict.fromkeys(ids))):
+    for found in filter(None, map(ID.fullmatch, dict.fromkeys(ids))):
         if found[2]:
             arrays[found[1]].add(int(found[2]))
         else:
@@ -44,7 +40,7 @@ def compress(ids: Iterable[str]) -> list[str]:
 def covers(word: str, id: str) -> bool:
     """Whether `123`, `123[7]` or `123[1-40,57]`, as LSF echoes it in a message, includes this id."""
     number, _, ranges = word.partition("[")
-    found = _ID.fullmatch(id)
+    found = ID.fullmatch(id)
     if not found or found[1] != number:
         return False
     if not ranges:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
 from anybatch.schedulers.lsf.ids import join_id
-from anybatch.schedulers.lsf.units import read_run_time, read_size, read_time_limit
+from anybatch.schedulers.lsf.units import read_size, read_time
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,8 @@ def _record(entry: Mapping[str, object]) -> Record:
         exit_reason=given.get("EXIT_REASON"),
         wait_reason=given.get("PEND_REASON"),
         peak_memory=read_size(given.get("MAX_MEM", "")),
-        time_limit=read_time_limit(given.get("RUNTIMELIMIT", "")),
-        run_time=read_run_time(given.get("RUN_TIME", "")),
+        time_limit=read_time(given.get("RUNTIMELIMIT", "")),
+        run_time=read_time(given.get("RUN_TIME", ""), bare_unit=1),
         host=first_host(given.get("EXEC_HOST", "")),
     )
 
@@ -179,7 +179,7 @@ def _read_report(report: str) -> Record:
         wait_reason=" ".join(reasons.split()) if reasons else None,
         peak_memory=read_size(peak or ""),
         memory_limit=read_size(limits.get("MEMLIMIT", "")),
-        time_limit=read_time_limit(limits.get("RUNLIMIT", "")),
+        time_limit=read_time(limits.get("RUNLIMIT", "")),
     ).completed_by(_read_last_run(_EVENT.findall(body)))
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from anybatch.model.site import NodeType, Queue
 from anybatch.schedulers.lsf.discovery import Conventions, Inquiry
 from anybatch.schedulers.lsf.listings import read_limits
-from anybatch.schedulers.lsf.units import read_size, read_time_limit
+from anybatch.schedulers.lsf.units import read_size, read_time
 
 
 def discover_queues(inquiry: Inquiry, conventions: Conventions) -> tuple[Queue, ...]:
@@ -51,7 +51,7 @@ def _read_queue(text: str, hosts: "Hosts | None", memory_limit: str) -> Queue:
         before, maxima_text = maxima_text, ""
     defaults, maxima = read_limits(before), read_limits(maxima_text)
     state = re.search(r"^ *(\d+) +-?\d+ +(Open|Closed):", text, re.M)
-    max_walltime = read_time_limit(maxima.get("RUNLIMIT", ""))
+    max_walltime = read_time(maxima.get("RUNLIMIT", ""))
     tasks = (maxima.get("TASKLIMIT") or maxima.get("PROCLIMIT") or "").rpartition(" ")[2]
     most_memory = _most_memory(maxima.get("MEMLIMIT", ""))
 
@@ -69,7 +69,7 @@ def _read_queue(text: str, hosts: "Hosts | None", memory_limit: str) -> Queue:
         usable=not (state and state[2] == "Closed") and "ONLY_INTERACTIVE" not in text,
         priority=int(state[1]) if state else 0,
         max_walltime=max_walltime,
-        default_walltime=read_time_limit(defaults.get("RUNLIMIT", "")) or max_walltime,
+        default_walltime=read_time(defaults.get("RUNLIMIT", "")) or max_walltime,
         max_cpus=int(tasks) if tasks.isdecimal() else None,
         max_memory=most_memory if memory_limit == "job" else None,
         node_types=tuple(sorted(sizes, key=lambda size: (size.cpus or 0, size.memory or 0))),

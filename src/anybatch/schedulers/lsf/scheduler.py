@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType, Site
 from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import LimitReached, Scheduler, Status, Submission
@@ -18,6 +17,7 @@ from anybatch.schedulers.lsf.states import ONE_TRY, Queries
 
 class Lsf(Scheduler):
     name = "lsf"
+    warning_signal = staticmethod(warning_signal)
     names = Names(
         id=("LSB_JOBID", "LSB_BATCH_JID"),
         index="LSB_JOBINDEX",
@@ -40,9 +40,6 @@ class Lsf(Scheduler):
     def discover(self) -> Site:
         found = self.conventions
         return Site(str(found.product), found.array_limit, discover_queues(self._inquiry, found), found.findings)
-
-    def warning_signal(self, shape: Shape) -> int | None:
-        return warning_signal(shape)
 
     def submit_command(self, submission: Submission) -> list[str]:
         return ["bsub", *bsub_arguments(self.avoiding(submission), self.conventions, self._largest_host)]

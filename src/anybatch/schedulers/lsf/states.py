@@ -12,7 +12,7 @@ from anybatch.model.cause import Cause
 from anybatch.schedulers.base import State, Status, Unavailable
 from anybatch.schedulers.commands import Commands, Reply, in_batches
 from anybatch.schedulers.lsf.discovery import Conventions
-from anybatch.schedulers.lsf.ids import compress, covers, is_id, number_of
+from anybatch.schedulers.lsf.ids import ID, compress, covers, number_of
 from anybatch.schedulers.lsf.listings import Record, read_delimited, read_json, read_not_found, read_reports, read_table
 
 _LIVE_STATES = {
@@ -156,7 +156,7 @@ class Queries:
             denials.setdefault(number_of(word), []).append(word)
         for id in missing:
             denied = any(covers(word, id) for word in denials.get(number_of(id), ()))
-            if id not in statuses and (denied or id in taken or not is_id(id)):
+            if id not in statuses and (denied or id in taken or not ID.fullmatch(id)):
                 statuses[id] = Status(State.GONE, detail="neither bjobs nor LSF's history knows how it ended")
         return statuses
 

@@ -18,17 +18,8 @@ def read_size(text: str) -> int | None:
     return parse_size(found[1] + found[2], binary=True) if found else None
 
 
-def read_time_limit(text: str) -> int | None:
-    """Seconds from `10.0 min of hostA` or `10.0/hostA`."""
-    return _read_duration(text, bare_unit=60)
-
-
-def read_run_time(text: str) -> int | None:
-    """Seconds from `34 second(s)`."""
-    return _read_duration(text, bare_unit=1)
-
-
-def _read_duration(text: str, bare_unit: int) -> int | None:
+def read_time(text: str, bare_unit: int = 60) -> int | None:
+    """Seconds from a limit such as `10.0 min of hostA` or `10.0/hostA`, or with a unit of 1 from `34 second(s)`."""
     # A site can have every duration printed as hh:mm:ss.
     if clock := re.match(r"\s*(\d+):(\d\d):(\d\d)", text):
         return 3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])

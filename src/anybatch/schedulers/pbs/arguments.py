@@ -45,17 +45,17 @@ class Qsub(Syntax):
         else:
             yield option
 
-    def command(self, submission: Submission, own: list[Option], account: str | None) -> list[str]:
+    def command(self, submission: Submission, own: list[Option]) -> list[str]:
         """The whole command, around the options that only one of the two schedulers has."""
         shape = submission.shape
         if shape.native:
             key, value = shape.native[0]
             raise RequestError(f"qsub has no place for {key}={value!r}. Give the option itself as an extra argument.")
-        queue = destination(shape)
+        queue = (shape.queue or "") + (f"@{shape.cluster}" if shape.cluster else "")
         generated = [
             Option("-N", submission.name),
             *([Option("-q", queue)] if queue else []),
-            *([Option("-A", account)] if account else []),
+            *([Option("-A", shape.account)] if shape.account else []),
             *own,
             *([resource("walltime", write_time(shape.walltime))] if shape.walltime else []),
             Option("-j", "oe"),
@@ -69,10 +69,6 @@ class Qsub(Syntax):
 
 def resource(name: str, value: object) -> Option:
     return Option("-l", f"{name}={value}", name)
-
-
-def destination(shape: Shape) -> str:
-    return (shape.queue or "") + (f"@{shape.cluster}" if shape.cluster else "")
 
 
 def plain(field: str, value: str) -> str:
@@ -92,9 +88,7 @@ class PbsQsub(Qsub):
     index_in_path = "^array_index^"
 
 
-def pbs_command(
-    submission: Submission, account: str | None, gpu_resource: str, gpu_model_resource: Callable[[], str | None]
-) -> list[str]:
+def pbs_command(submission: Submission, gpu_resource: str, gpu_model_resource: Callable[[], str | None]) -> list[str]:
     shape = submission.shape
     if shape.qos:
         raise RequestError(f"PBS has no qos (here {shape.qos!r}). Remove it, or name a queue instead.")
@@ -117,7 +111,7 @@ def pbs_command(
         place = ["scatter"] * (shape.nodes > 1 and selecting) + ["exclhost"] * shape.exclusive
         if place and (selecting or "select" in given):
             own.append(resource("place", ":".join(place)))
-    program, *words = syntax.command(replace(submission, shape=shape), own, account)
+    program, *words = syntax.command(replace(submission, shape=shape), own)
     array = ["-J", f"1-{submission.count}"] if submission.count > 1 else []
     # Without -f, qsub leaves a process behind that makes later submissions on its behalf.
     return [program, *([] if {"-f"} & {*shape.skip, *given} else ["-f"]), *array, *words]
@@ -176,7 +170,7 @@ class TorqueQsub(Qsub):
     }
 
 
-def torque_command(submission: Submission, account: str | None) -> list[str]:
+def torque_command(submission: Submission) -> list[str]:
     shape = submission.shape
     syntax = TorqueQsub()
     own = list(syntax.split(Option("-l", shape.resource_spec))) if shape.resource_spec else [_geometry(shape)]
@@ -192,7 +186,7 @@ def torque_command(submission: Submission, account: str | None) -> list[str]:
     if scratch and scratch.resource and scratch.size:
         values[plain("scratch resource", scratch.resource)] = write_size(scratch.size)
     own += [resource(name, value) for name, value in values.items() if value and name not in given]
-    program, *words = syntax.command(submission, own, account)
+    program, *words = syntax.command(submission, own)
     return [program, *(["-t", f"1-{submission.count}"] if submission.count > 1 else []), *words]
 
 

@@ -9,7 +9,8 @@ from anybatch.model.shape import Shape
 from anybatch.schedulers.launch.base import LaunchSupport, required
 
 
-def _lines_per_host(environment: Mapping[str, str]) -> Counter[str]:
+def _pbs_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
+    """PBS writes a line for each process."""
     path = required(environment, "PBS_NODEFILE")
     try:
         return Counter(Path(path).read_text().split())
@@ -17,14 +18,9 @@ def _lines_per_host(environment: Mapping[str, str]) -> Counter[str]:
         raise RequestError(f"Cannot read the allocation's hosts from PBS_NODEFILE, {path}: {error.strerror}.") from None
 
 
-def _pbs_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
-    """PBS writes a line for each process."""
-    return dict(_lines_per_host(environment))
-
-
 def _torque_slots(environment: Mapping[str, str], shape: Shape) -> dict[str, int]:
     """Torque writes a line for each CPU."""
-    return {host: cpus // shape.cpus_per_process for host, cpus in _lines_per_host(environment).items()}
+    return {host: cpus // shape.cpus_per_process for host, cpus in _pbs_slots(environment, shape).items()}
 
 
 PBS = LaunchSupport(_pbs_slots, "PBS_|PALS_")

@@ -59,9 +59,7 @@ class Pbs(PbsFamily):
         )
 
     def submit_command(self, submission: Submission) -> list[str]:
-        return pbs_command(
-            submission, self.account(submission.shape), self._gpu_resource, lambda: self._gpu_model.value
-        )
+        return pbs_command(submission, self._gpu_resource, lambda: self._gpu_model.value)
 
     @cached_property
     def submitter(self) -> Commands:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from anybatch.model.cause import Cause
-from anybatch.model.shape import Shape
 from anybatch.rundir.messages import Names
 from anybatch.schedulers.base import ALLOCATED_DEVICES, Scheduler, State, Status, Submission, Unavailable
 from anybatch.schedulers.commands import Commands, Reply
@@ -132,9 +131,6 @@ class PbsFamily(Scheduler):
             raise Unavailable("\n".join(dict.fromkeys(failures))[:1000])
         too_late = ids.ById((id, True) for reply in replies for id in errors.ids_said_to_be(errors.ALREADY_OVER, reply))
         self._cancelled.update(id for target, ours in targets.items() if not too_late.get(target) for id in ours)
-
-    def account(self, shape: Shape) -> str | None:
-        return shape.account or self.commands.environment.get("PBS_ACCOUNT") or None
 
     def qselect(self, submission: Submission, *options: str) -> Reply:
         """Search the server that the submission went to, in any queue, since jobs are routed."""

@@ -42,7 +42,7 @@ class Torque(PbsFamily):
         )
 
     def submit_command(self, submission: Submission) -> list[str]:
-        return torque_command(submission, self.account(submission.shape))
+        return torque_command(submission)
 
     def named(self, submission: Submission) -> list[str]:
         if submission.count == 1:

@@ -11,6 +11,7 @@ from anybatch.model.site import Site
 from anybatch.model.units import parse_count, parse_size, parse_switch
 from anybatch.schedulers.dialect import Arguments, Dialect, ToilJob
 from anybatch.schedulers.slurm.arguments import SBATCH
+from anybatch.schedulers.slurm.units import read_time
 
 _KEY_OF = {
     "--partition": "queue",
@@ -158,15 +159,10 @@ def _take_gpus(gres: str, keys: dict[str, Any]) -> str:
 
 
 def _seconds(text: str) -> int | None:
-    """Slurm's formats: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. No limit is `None`."""
-    if text.upper() in ("UNLIMITED", "INFINITE", "-1"):
-        return None
-    match = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", text)
-    if not match:
+    """No limit is `None`."""
+    if read_time(text) is None and text.upper() not in ("UNLIMITED", "INFINITE", "-1"):
         raise ValueError(f"{text!r} is not a Slurm time, such as 90, 1:30:00 or 2-12")
-    parts = [int(part) for part in match[2].split(":")]
-    factors = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
-    return int(match[1] or 0) * 86400 + sum(part * factor for part, factor in zip(parts, factors, strict=False)) or None
+    return read_time(text) or None
 
 
 def _bytes(text: str) -> int | None:

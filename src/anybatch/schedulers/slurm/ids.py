@@ -15,9 +15,7 @@ def qualified(id: str, cluster: str | None) -> str:
 
 
 def of_submission(number: str, count: int, cluster: str | None) -> list[str]:
-    if count == 1:
-        return [qualified(number, cluster)]
-    return [qualified(f"{number}_{index}", cluster) for index in range(1, count + 1)]
+    return [qualified(f"{number}_{index}" if count > 1 else number, cluster) for index in range(1, count + 1)]
 
 
 def by_cluster(ids: Iterable[str]) -> dict[str, list[str]]:

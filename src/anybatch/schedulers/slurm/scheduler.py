@@ -46,6 +46,7 @@ LOOKS_LIKE_A_ROW = re.compile(r"^ *\d+(\||_[\d[]|.* (PD|R|CG|CD|PENDING|RUNNING|
 
 class Slurm(Scheduler):
     name = "slurm"
+    warning_signal = staticmethod(warning_signal)
     names = Names(
         id=("SLURM_JOB_ID", "SLURM_JOBID"),
         index="SLURM_ARRAY_TASK_ID",
@@ -76,9 +77,6 @@ class Slurm(Scheduler):
 
     def discover(self) -> Site:
         return self._survey.site
-
-    def warning_signal(self, shape: Shape) -> int | None:
-        return warning_signal(shape)
 
     def submit_command(self, submission: Submission) -> list[str]:
         # One name that Slurm does not know gets the whole submission refused, and a host's name need not be its node's.
