@@ -8,7 +8,7 @@ from random import Random
 from anybatch.dispatch.state import Limits
 from anybatch.model.cause import Cause
 from anybatch.rundir.messages import Left
-from anybatch.schedulers.base import State, Status
+from anybatch.schedulers.base import Rejected, State, Status
 from tests.dispatch.simulation import SMALL, Simulation, Task
 
 REQUEUED = Status(State.PENDING, detail="BeginTime")
@@ -36,6 +36,17 @@ def flaky_listing(sim):
     _lasting(sim, sim.cluster, "flaky_listing", 600)
 
 
+def stale_status(sim):
+    cluster = sim.cluster
+    cluster.snapshot = {id: slot.status for id, slot in cluster.slots.items()}
+    sim.after(sim.random.uniform(1, 25), setattr, cluster, "snapshot", None)
+
+
+def arrays_refused(sim):
+    most = sim.random.choice([1, 3])
+    sim.cluster.refuse = lambda submission: submission.count > most and Rejected("no such arrays here")
+
+
 def lagging_listings(sim):
     _lasting(sim, sim, "listings_lag", 600)
 
@@ -44,7 +55,16 @@ def full_disk(sim):
     _lasting(sim, sim, "disk_full", 300)
 
 
-HARMLESS = [outage, unclear_submit, submit_limit, flaky_listing, lagging_listings, full_disk]
+HARMLESS = [
+    outage,
+    unclear_submit,
+    submit_limit,
+    flaky_listing,
+    stale_status,
+    arrays_refused,
+    lagging_listings,
+    full_disk,
+]
 """These must cost no job an attempt."""
 
 

@@ -193,12 +193,17 @@ class Cluster:
         self.down = False
         self.unclear = deque()
         self.flaky_listing = False
+        self.snapshot = None
+        """While it is set, status queries are answered from it."""
+        self.refuse = lambda submission: None
         self.broken_hosts = set()
         self.calls = Counter()
         self._missed = set()
 
     def submit(self, submission):
         self.calls["submit"] += 1
+        if error := self.refuse(submission):
+            raise error
         if submission.shape.memory > self.memory:
             raise Rejected("no node has that much memory")
         if len(self.pending) + len(self.running) + submission.count > self.submit_limit:
@@ -225,6 +230,8 @@ class Cluster:
 
     def status(self, names):
         self.calls["status"] += 1
+        if self.snapshot is not None:
+            return {id: self.snapshot.get(id, Status(State.GONE)) for id in names}
         missed = {
             id for id in names if self.flaky_listing and id not in self._missed and self.sim.random.random() < 0.2
         }
@@ -399,7 +406,10 @@ class Simulation:
         self.step_while(lambda: not self.dispatcher.closed, longest)
         # A request that the scheduler carries out after the run has ended is beyond any leader's reach.
         if self.late_until < start + took:
-            assert not self.cluster.pending and not self.cluster.running, "a stray allocation"
+            # One that was cancelled, or whose node is cut off, is the scheduler's to clear away.
+            running = [slot for slot in self.cluster.running.values() if not slot.runner or slot.runner.reachable]
+            uncancelled = [slot for slot in running if not slot.ending or slot.ending.cause is not Cause.CANCELLED]
+            assert not self.cluster.pending and not uncancelled, "a stray allocation"
         assert not any(task.copies for task in self.tasks.values()), "a stray job"
         return took
 

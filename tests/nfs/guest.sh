@@ -13,12 +13,13 @@ boot() {
   mount -t tmpfs none /mnt
   mkdir -p /mnt/{lib,upper,work,root}
   ln -s "$modules" /mnt/lib/modules
-  modprobe -d /mnt -a overlay loop veth ipv6 ext4 crc32c_generic nfsd nfsv3 nfsv4
+  modprobe -d /mnt -a overlay loop fuse veth ipv6 ext4 crc32c_generic nfsd nfsv3 nfsv4
   mount -t overlay overlay -o lowerdir=/,upperdir=/mnt/upper,workdir=/mnt/work /mnt/root
   cd /mnt/root
   mount -t proc proc proc
   mount -t sysfs sysfs sys
   mount -t devtmpfs dev dev
+  chmod 666 dev/fuse
   mkdir -p dev/{shm,pts} .old
   mount -t tmpfs none dev/shm
   mount -t devpts none dev/pts

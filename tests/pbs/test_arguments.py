@@ -81,7 +81,7 @@ def test_skip_and_extra():
         ({"queue": "long", "cluster": "east"}, "-q long@east -l select=1:ncpus=1"),
         ({"reservation": "R17.head"}, "-q R17 -l select=1:ncpus=1"),
         ({"queue": "himem", "mem": "1GiB", "skip": "mem"}, "-q himem -l select=1:ncpus=1"),
-        ({"nodes": 2, "queue": "q", "skip": "select"}, "-q q"),
+        ({"nodes": 2, "queue": "q", "skip": "select"}, "-q q -l ncpus=2"),
         ({"walltime": "1h", "extra": "-lwalltime=60,site=a,b"}, "-l select=1:ncpus=1 -l walltime=60 -l site=a,b"),
         ({"cpus": 2, "mem": "1GiB", "extra": "-l mem=4gb,host=n1"}, "-l select=1:ncpus=2:mem=4gb:host=n1"),
         ({"exclusive": True, "queue": "q", "extra": "-l nodes=1:ppn=2"}, "-q q -l nodes=1:ppn=2"),

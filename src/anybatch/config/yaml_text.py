@@ -12,8 +12,33 @@ import yaml
 
 from anybatch.errors import ConfigError
 
+MOST_BYTES = 2**20
+MOST_DEPTH = 20
+# With each alias counted as all that it stands for.
+MOST_VALUES = 200_000
+
 
 class _TextLoader(yaml.SafeLoader):
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._depth = self._values = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        mark, before, is_alias = self.get_mark(), self._values, self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        if self._depth > MOST_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"it is nested more than {MOST_DEPTH} deep", problem_mark=mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        # An alias inside its own anchor has no size yet, and would have no end.
+        self._values += self._sizes.get(node, MOST_VALUES) if is_alias else 1
+        self._sizes.setdefault(node, self._values - before)
+        if self._values > MOST_VALUES:
+            problem = f"with its aliases written out, it has more than {MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -44,7 +69,11 @@ _HINTS = {
 
 def read_yaml(path: Path) -> object:
     try:
-        return yaml.load(path.read_bytes(), _TextLoader)
+        with path.open("rb") as file:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) > MOST_BYTES:
+            raise ConfigError(f"{path} is larger than 1 MiB, the most for a profile. Use patterns in its jobs section.")
+        return yaml.load(text, _TextLoader)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
     except yaml.reader.ReaderError as error:

@@ -58,7 +58,8 @@ def _deduced_cause(allocation: Allocation) -> tuple[Cause, str]:
     """Neither the runner nor the scheduler names one."""
     ended, final = allocation.ended, allocation.final
     interrupted = ended.interrupted if ended else allocation.alive.interrupted
-    age = allocation.heard - (allocation.started or allocation.heard)
+    # The leader may have heard of its start late, while the runner has its own clock.
+    age = allocation.spent + ended.seconds if ended else allocation.heard - (allocation.started or allocation.heard)
     if interrupted and allocation.time_limit and age >= 0.95 * allocation.time_limit:
         return Cause.TIME_LIMIT, ""
     peak = (ended.peak_memory if ended else allocation.alive.peak_memory) or 0
@@ -96,7 +97,13 @@ def conclude(tracker: Tracker, allocation: Allocation) -> None:
         tracker.run_again(job, outcome, why)
     else:
         tracker.finish(job, outcome)
-    if outcome.cause in (Cause.NODE_LOST, Cause.NEVER_STARTED) and not job.killed and not _needs_real_id(outcome):
+    # A scratch path that cannot be made is more likely the user's mistake than the node's.
+    blameless = (
+        job.killed
+        or _needs_real_id(outcome)
+        or (outcome.cause is Cause.NEVER_STARTED and job.shape.scratch and job.shape.scratch.path)
+    )
+    if outcome.cause in (Cause.NODE_LOST, Cause.NEVER_STARTED) and not blameless:
         tracker.count_failure_on(_host(allocation))
 
 

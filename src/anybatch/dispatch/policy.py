@@ -1,7 +1,7 @@
 """What to ask for, which job goes where, and when to let go. These functions only read, so they can change alone."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import ceil
 
 from anybatch.dispatch import tuning
@@ -17,7 +17,9 @@ def best_pool(pools: Sequence[Pool], job: Job) -> Pool | None:
     return max(pools, key=lambda pool: (bool(pool.idle), len(pool.serving), pool.shape == job.shape), default=None)
 
 
-def next_request(pools: Iterable[Pool], durations: Durations, now: float) -> tuple[Pool, int] | None:
+def next_request(
+    pools: Iterable[Pool], durations: Durations, now: float, has_room: Callable[[Pool], bool]
+) -> tuple[Pool, int] | None:
     """The pool whose turn it is, and how many allocations it lacks. Pools that have none go first."""
     waiting = [pool for pool in pools if pool.waiting]
     by_name: Counter[str] = Counter()
@@ -25,7 +27,7 @@ def next_request(pools: Iterable[Pool], durations: Durations, now: float) -> tup
         by_name.update({name: len(jobs) for name, jobs in pool.waiting.items()})
     for pool in sorted(waiting, key=lambda pool: (bool(pool.pending or pool.serving), pool.submitted)):
         too_soon = (pool.pending or pool.serving) and now - pool.submitted < tuning.BETWEEN_SUBMISSIONS
-        if not too_soon and (count := _shortfall(pool, durations, by_name, now)) > 0:
+        if not too_soon and has_room(pool) and (count := _shortfall(pool, durations, by_name, now)) > 0:
             return pool, count
     return None
 

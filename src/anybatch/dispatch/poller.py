@@ -91,8 +91,11 @@ class Poller:
         waiting = status.state in (State.PENDING, State.HELD)
         if not waiting and (allocation.started is None or status.state in (State.ENDED, State.GONE)):
             self._runners.read(allocation.number)
-        if allocation.misses == 1 and (allocation.started is not None or allocation.cancelled is None):
-            # A job can be missing from one listing.
+        allocation.listed |= not allocation.misses
+        left_in_peace = allocation.left and not allocation.alive.interrupted
+        too_new = not (allocation.listed or left_in_peace) and asked_at - allocation.submitted < tuning.STALE
+        if (allocation.misses == 1 or too_new) and (allocation.started is not None or allocation.cancelled is None):
+            # A job can be missing from one listing, and a new one from a cache.
             if allocation.phase < Phase.RELEASED:
                 tracker.doubt(allocation)
         elif status.state in (State.ENDED, State.GONE):
@@ -102,7 +105,7 @@ class Poller:
                 allocation.cancelled = None
                 tracker.cancel(allocation)
         elif waiting and allocation.started is not None and allocation.started < asked_at:
-            self._requeued(allocation, status)
+            self._waits_again(allocation, status)
         elif status.hopeless and allocation.phase is Phase.PENDING:
             tracker.cancel(allocation)
             never_worked(tracker, allocation)
@@ -138,6 +141,17 @@ class Poller:
         elif wanted and not allocation.jobs_done:
             never_worked(tracker, allocation)
 
+    def _waits_again(self, allocation: Allocation, status: Status) -> None:
+        """It has started, and is listed as waiting. That is a requeue or a stale answer: its runner can tell."""
+        tracker, allocation.seen_waiting = self._tracker, True
+        signalled = (allocation.ended or allocation.alive).interrupted or (allocation.left and allocation.job)
+        if signalled or self._io.now - max(allocation.heard, self._io.files_failed) >= tuning.SILENCE:
+            self._requeued(allocation, status)
+        elif allocation.left:
+            tracker.cancel(allocation)
+        elif allocation.phase < Phase.RETIRED:
+            tracker.send_away(allocation)
+
     def _requeued(self, allocation: Allocation, status: Status) -> None:
         """The scheduler will start it again. That is a new allocation under the old id."""
         tracker, pool = self._tracker, allocation.pool
@@ -162,6 +176,9 @@ class Poller:
                 if not self._certainly_dead(allocation):
                     continue
                 tracker.stop_job(allocation)
+                if allocation.stopped == now and not (allocation.ended or allocation.left):
+                    # Its silence counts only if that order can be written. A full disk silences a living runner.
+                    continue
                 # What it claimed, it may have started.
                 while allocation.job or allocation.offers:
                     allocation.job = allocation.job or allocation.offers.popitem()[1]
@@ -179,7 +196,8 @@ class Poller:
             return False
         # A cancel or a requeue of a job on an unreachable node ends it only in the scheduler's books.
         signalled = allocation.alive.interrupted and final.cause in (Cause.CANCELLED, Cause.PREEMPTED)
-        silence = tuning.SEEN_DEAD if final.cause in _SEEN_DEAD else tuning.SILENCE / (3 if signalled else 1)
+        seen_dead = final.cause in _SEEN_DEAD and not allocation.seen_waiting
+        silence = tuning.SEEN_DEAD if seen_dead else tuning.SILENCE / (3 if signalled else 1)
         return now - max(allocation.heard, allocation.final_at, self._io.files_failed) >= silence
 
     def _tell_reasons(self) -> None:

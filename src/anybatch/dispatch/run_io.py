@@ -21,7 +21,7 @@ from anybatch.model.shape import Shape
 from anybatch.rundir import lines, nfs, record
 from anybatch.rundir.layout import RunDir
 from anybatch.rundir.messages import Offer, Order, Report, Traits
-from anybatch.schedulers.base import Rejected, Scheduler, SchedulerError, Submission, Unavailable
+from anybatch.schedulers.base import Rejected, Scheduler, SchedulerError, Submission, Unexplained
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class RunIO:
             except Exception as error:
                 # An answer that we fail to parse is no answer. It must not end a three-day run.
                 logger.debug("A scheduler call failed", exc_info=True)
-                answer = Unavailable(f"its answer could not be understood ({error!r})")
+                answer = Unexplained(f"its answer could not be understood ({error!r})")
             self._later(lambda: then(answer))
 
         threading.Thread(target=in_background, name="anybatch scheduler", daemon=True).start()

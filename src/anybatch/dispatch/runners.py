@@ -7,7 +7,7 @@ from itertools import islice
 
 from anybatch.dispatch import policy, tuning
 from anybatch.dispatch.outcome import conclude, speaks_for_itself
-from anybatch.dispatch.state import Allocation
+from anybatch.dispatch.state import Allocation, Phase
 from anybatch.dispatch.tracker import Tracker
 from anybatch.rundir.messages import ALIVE_SECONDS, BACKLOG_SECONDS, Alive, Ended, Hello, Leave, Left, Took
 from anybatch.schedulers.base import State
@@ -51,9 +51,13 @@ class Runners:
                     self._alive(allocation, report)
                 case Left():
                     allocation.left = report
+                    unasked = allocation.phase is Phase.IDLE
                     tracker.note_left(allocation)
                     if report.crash or allocation.job or allocation.offers:
                         tracker.doubt(allocation)
+                    elif unasked:
+                        # It may have been preempted, and would then wait in the queue again.
+                        tracker.cancel(allocation)
 
     def visit(self) -> None:
         """Read a few runners' reports unasked. A listing can miss a flag, most of all while much else is written."""

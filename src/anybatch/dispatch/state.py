@@ -1,5 +1,6 @@
 """Jobs, allocations and pools as the dispatcher sees them."""
 
+import sys
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
@@ -107,6 +108,12 @@ class Allocation:
     cancelled: float | None = None
     status: Status | None = None
     misses: int = 0
+    listed: bool = False
+    """Some answer of the scheduler's has shown it."""
+    seen_waiting: bool = False
+    """It was listed as waiting after its start, so a later ending may be that of a second start."""
+    avoids: bool = False
+    """It was asked to keep off some nodes."""
     final: Status | None = None
     """The scheduler's last word."""
     final_at: float = 0.0
@@ -140,6 +147,27 @@ def warning_time(limit: int) -> float:
     return limit - min(tuning.WARNING, limit / 10)
 
 
+class ArraySizes:
+    """After an array is refused, a single job shows whether its size was the reason. Sizes then double."""
+
+    def __init__(self) -> None:
+        self.most = sys.maxsize
+        self._granted = 0
+        self._refused = sys.maxsize
+
+    def granted(self, count: int) -> None:
+        self._granted = max(self._granted, count)
+        if count == self.most and 2 * count < self._refused:
+            self.most = 2 * count
+
+    def refused(self, count: int) -> bool:
+        """Returns whether a smaller submission is worth a try."""
+        if count > 1:
+            self._granted = self._granted if self._granted < count else 0
+            self._refused, self.most = count, max(1, self._granted)
+        return count > 1
+
+
 class Pool:
     """The allocations of one shape, and the jobs that wait for them."""
 
@@ -156,6 +184,11 @@ class Pool:
         self.failed_starts = 0
         """The rounds of allocations that have ended without a job, since a job last started."""
         self.failed_at = float("-inf")
+        self.unexplained = 0
+        """Refusals in unknown words, since a submission last worked."""
+        self.avoids_nodes = True
+        """False once keeping off the run's bad nodes may have kept its jobs from running."""
+        self.arrays = ArraySizes()
         self.surplus: tuple[float, int] | None = None
         """Since when, and at least how many, pending allocations have had no job to wait for."""
 

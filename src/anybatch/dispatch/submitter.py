@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,25 +15,23 @@ from anybatch.dispatch.state import Allocation, Limits, Outcome, Pool
 from anybatch.dispatch.tracker import Tracker
 from anybatch.model.cause import Cause
 from anybatch.rundir import record
-from anybatch.schedulers.base import LimitReached, State, Status, Submission, Unavailable
+from anybatch.schedulers.base import LimitReached, State, Status, Submission, Unavailable, Unexplained
 
 
 class SubmitLimit:
-    """How many allocations a run may have at once: the user's bound, and one learned from refusals."""
+    """How many allocations one queue, QOS and account may have at once, as learned from refusals."""
 
-    def __init__(self, most: int | None) -> None:
-        self._most = most or sys.maxsize
+    def __init__(self) -> None:
         self._learned: int | None = None
         self._step = 1
         self._pause = 0.0
         self._try_more_at = 0.0
 
     def room(self, live: int, now: float) -> int:
-        room = self._most - live
         if self._learned is None:
-            return room
+            return sys.maxsize
         # The limit also counts the user's other jobs, so room can appear at any time.
-        return min(room, max(self._learned - live, self._step if now >= self._try_more_at else 0))
+        return max(self._learned - live, self._step if now >= self._try_more_at else 0)
 
     def granted(self, live: int, now: float) -> None:
         if self._learned is not None and live > self._learned:
@@ -48,6 +47,11 @@ class SubmitLimit:
         return news
 
 
+def _scope(pool: Pool) -> object:
+    """What a limit belongs to. One on all of a user's jobs is learned in each."""
+    return pool.shape.cluster, pool.shape.queue, pool.shape.qos, pool.shape.account
+
+
 @dataclass
 class _Attempt:
     submission: Submission
@@ -55,6 +59,7 @@ class _Attempt:
     allocations: list[Allocation]
     search_at: float = float("inf")
     abandoned: bool = False
+    error: Exception | None = None
 
 
 class Submitter:
@@ -62,7 +67,8 @@ class Submitter:
         self._tracker = tracker
         self._io = tracker.io
         self._calls = calls
-        self._limit = SubmitLimit(limits.most_allocations)
+        self._most = limits.most_allocations or sys.maxsize
+        self._limits: dict[object, SubmitLimit] = {}
         self._array_limit = max(1, limits.array_limit)
         self._elements_have_ids = limits.elements_have_ids
         self._cancelled = float("-inf")
@@ -75,24 +81,37 @@ class Submitter:
         # While the disk is full, an allocation could be neither recorded nor given a job.
         if any(not attempt.abandoned for attempt in self.unclear) or now - self._io.files_failed < tuning.FULL_DISK:
             return
-        room = min(self._limit.room(len(tracker.live), now), self._array_limit)
-        self.crowded = room <= 0 and any(pool.waiting and not (pool.pending or pool.serving) for pool in tracker.pools)
-        if room > 0 and (request := next_request(tracker.pools, tracker.durations, now)):
+        in_run = min(self._most - len(tracker.live), self._array_limit)
+        live = self._live()
+        rooms = {scope: limit.room(live[scope], now) for scope, limit in self._limits.items()}
+
+        def room_for(pool: Pool) -> int:
+            return min(in_run, rooms.get(_scope(pool), in_run), pool.arrays.most)
+
+        unserved = (pool for pool in tracker.pools if pool.waiting and not (pool.pending or pool.serving))
+        self.crowded = any(room_for(pool) <= 0 for pool in unserved)
+        if request := next_request(tracker.pools, tracker.durations, now, lambda pool: room_for(pool) > 0):
             pool, wanted = request
-            room = 1 if pool.shape.real_id and not self._elements_have_ids else room
+            room = 1 if pool.shape.real_id and not self._elements_have_ids else room_for(pool)
             self._send(pool, min(wanted, room))
             if wanted > room:
                 # The rest of this request need not wait.
                 pool.submitted -= tuning.BETWEEN_SUBMISSIONS
+
+    def _live(self) -> Counter[object]:
+        """Counted only once there is a limit, since a run may have thousands of allocations."""
+        return Counter(_scope(each.pool) for each in self._tracker.live.values()) if self._limits else Counter()
 
     def _send(self, pool: Pool, count: int) -> None:
         tracker, now = self._tracker, self._io.now
         commonest = sorted(pool.waiting.values(), key=len, reverse=True)[:3]
         title = ".".join(job.title or job.name for job in (next(reversed(jobs)) for jobs in commonest))
         first = tracker.next_allocation
-        submission = self._io.submission(title, pool.shape, first, count, tracker.avoided)
+        submission = self._io.submission(title, pool.shape, first, count, tracker.avoided if pool.avoids_nodes else ())
         pool.submitted = now
         attempt = _Attempt(submission, pool, [tracker.add(pool, submission.name) for _ in range(count)])
+        for allocation in attempt.allocations:
+            allocation.avoids = bool(submission.avoid)
         self._calls.call(
             "submit",
             lambda scheduler: scheduler.submit(submission),
@@ -106,24 +125,36 @@ class Submitter:
             allocation.id = id
         for allocation in attempt.allocations[len(ids) :]:
             self._tracker.note_ended(allocation, Status(State.GONE))
-        self._limit.granted(len(self._tracker.live), self._io.now)
+        pool = attempt.pool
+        pool.unexplained = 0
+        pool.arrays.granted(len(attempt.allocations))
+        if limit := self._limits.get(_scope(pool)):
+            limit.granted(self._live()[_scope(pool)], self._io.now)
 
     def _not_granted(self, attempt: _Attempt, error: Exception) -> None:
-        tracker, now = self._tracker, self._io.now
+        now = self._io.now
         if isinstance(error, Unavailable):
-            attempt.search_at = now
+            attempt.search_at, attempt.error = now, error
             self.unclear.append(attempt)
             return
         self._drop(attempt)
         if isinstance(error, LimitReached):
-            if self._limit.refused(len(tracker.live), len(attempt.allocations), now):
+            limit = self._limits.setdefault(_scope(attempt.pool), SubmitLimit())
+            if limit.refused(self._live()[_scope(attempt.pool)], len(attempt.allocations), now):
                 text = f"The scheduler limits submissions, so jobs are held back until there is room. It said: {error}"
                 self._io.say(logging.WARNING, text)
-        elif tracker.avoided:
-            # There may be no other node that the job could use.
-            tracker.node_failures.clear()
         else:
-            tracker.fail_waiting(attempt.pool, Outcome(Cause.REJECTED, str(error)))
+            self._refused(attempt, error)
+
+    def _refused(self, attempt: _Attempt, error: Exception) -> None:
+        """Our own additions to the request go first: the avoided nodes, and then the array."""
+        pool = attempt.pool
+        if attempt.submission.avoid:
+            pool.avoids_nodes = False
+        elif pool.arrays.refused(len(attempt.allocations)):
+            pool.submitted -= tuning.BETWEEN_SUBMISSIONS
+        else:
+            self._tracker.fail_waiting(pool, Outcome(Cause.REJECTED, str(error)))
 
     def _drop(self, attempt: _Attempt) -> None:
         self._io.note(record.Submitted(self._io.now, attempt.allocations[0].number, []))
@@ -160,11 +191,16 @@ class Submitter:
         else:
             self._drop(attempt)
             attempt.abandoned, attempt.search_at = True, now + tuning.SECOND_SEARCH
+            if isinstance(attempt.error, Unexplained):
+                attempt.pool.unexplained += 1
+                if attempt.pool.unexplained >= tuning.MOST_UNEXPLAINED:
+                    self._refused(attempt, attempt.error)
 
     def trim(self) -> None:
         """Mark pending allocations that have had no job to wait for, for a while."""
         tracker, now = self._tracker, self._io.now
         for pool in list(tracker.pools):
+            self._forgive_nodes(pool)
             surplus = len(pool.pending) - pool.count
             if surplus <= 0:
                 pool.surplus = None
@@ -179,6 +215,14 @@ class Submitter:
                 pool.surplus = None
                 for allocation in list(islice(reversed(pool.pending.values()), least)):
                     tracker.cancel(allocation)
+
+    def _forgive_nodes(self, pool: Pool) -> None:
+        """LSF takes a job that excludes its only possible hosts, and lets it wait for ever."""
+        oldest = next(iter(pool.pending.values()), None)
+        if oldest and oldest.avoids and not pool.serving and self._io.now - oldest.submitted > tuning.FORGIVE_NODES:
+            pool.avoids_nodes = False
+            for allocation in [each for each in pool.pending.values() if each.avoids]:
+                self._tracker.cancel(allocation)
 
     def cancel(self) -> None:
         tracker = self._tracker

@@ -59,6 +59,8 @@ FIRST_QUERY = 10.0
 PROMPT_QUERIES, PROMPT_PERIOD = 10, 10.0
 # A runner that the scheduler has given up is dead after four missed reports, or at once if the node saw it die.
 SILENCE, SEEN_DEAD = 60.0, 1.0
+# Sites answer status queries from caches, which may not know a new job for this long.
+STALE = 30.0
 # The longest wait for the scheduler's reason for a failure. A node's epilog can delay that.
 REASON_PATIENCE = 90.0
 REMINDER = 1800.0
@@ -69,6 +71,10 @@ MOST_LOSSES = 3
 MOST_FAILED_STARTS, MOST_FAILED_RESTARTS = 4, 8
 # One failure on a node may be chance.
 FAILURES_TO_AVOID_NODE = 2
+# Allocations that keep off avoided nodes and wait this long may have no other node to run on.
+FORGIVE_NODES = 300.0
+# Refusals in unknown words, between which the scheduler answered a query. After these, the refusal is meant.
+MOST_UNEXPLAINED = 4
 # Schedulers enforce a time limit no more exactly than this.
 LATE = 15
 # Toil's worker needs this long to save its log before a time limit.

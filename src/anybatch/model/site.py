@@ -33,6 +33,14 @@ class Queue:
     max_gpus: int | None = None
     node_types: tuple[NodeType, ...] = ()
     """Empty when unknown."""
+    min_nodes: int = 1
+    denied_accounts: tuple[str, ...] = ()
+    qos: tuple[str, ...] | None = None
+    """The only qualities of service that may use it."""
+    preemptible: bool = False
+    whole_nodes: bool = False
+    cpu_price: float = 1
+    """What the site bills for a CPU here."""
 
 
 @dataclass(frozen=True)
@@ -53,3 +61,5 @@ class Site:
     queues: tuple[Queue, ...] = ()
     """Empty when they could not be read."""
     findings: tuple[Finding, ...] = ()
+    routes: bool = False
+    """A filter of the site's sees each submission, and may send it to another queue."""

@@ -12,10 +12,10 @@ import humanfriendly
 
 MIB = 2**20
 
-_NUMBER = r"[0-9]+(?:\.[0-9]*)?|\.[0-9]+"
+_NUMBER = r"(?<![0-9])[0-9]{1,24}(?:\.[0-9]{0,24})?|\.[0-9]{1,24}"
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgtp]i?)b?|b|bytes?)", re.IGNORECASE | re.ASCII)
 _SPAN = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:,?\s*and\s|,)?\s*")
-_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9])")
+_CLOCK = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])")
 _SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 

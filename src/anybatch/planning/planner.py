@@ -12,9 +12,9 @@ from anybatch.model.request import Request
 from anybatch.model.shape import Shape
 from anybatch.model.site import Queue
 from anybatch.model.units import MIB
-from anybatch.planning.queues import Misfit, Resource, barred, exceeded, most_granted, preference
+from anybatch.planning.queues import Misfit, Resource, barred, exceeded, most_granted, preference, unsuitable
 from anybatch.planning.resolving import ResolvedRequest, Resolver
-from anybatch.schedulers.base import Scheduler, Submission
+from anybatch.schedulers.base import Rejected, Scheduler, Submission
 from anybatch.schedulers.registry import dialect_of, dialects
 
 # Sizes computed from each job's input make every request different, so the caches are bounded.
@@ -43,6 +43,7 @@ class Planner:
         self.dialect = dialect_of(scheduler.name)
         self._notify = notify
         self._told: set[str] = set()
+        self._judgements: dict[object, str | Rejected | None] = {}
         self._resolver = Resolver(profile, scheduler)
         self._translate = lru_cache(CACHE_SIZE)(self.dialect.translate)
         self._plan = lru_cache(CACHE_SIZE)(self._make_plan)
@@ -81,7 +82,7 @@ class Planner:
             return None
         amount = 2 * beyond
         if candidates := self._candidates(plan.layers, request):
-            open_to_it = [(d, q) for d, q in candidates if request.shape.queue or not barred(d.shape, q)]
+            open_to_it = [(d, q) for d, q in candidates if request.shape.queue or not self._ruled_out(d, q)]
             amount = max((most_granted(d.asked, q, resource, amount) for d, q in open_to_it), default=0)
         if resource == "walltime":
             more = Request(walltime=amount or None)
@@ -135,8 +136,8 @@ class Planner:
             if misfits and all(misfit for _, _, misfit in misfits):
                 raise RequestError(_no_fit(f"it does not fit {request.merged.values['queue']}", misfits))
         elif candidates:
-            request, chosen, reason = _choose(candidates)
-            queue, picked = chosen.name, not chosen.default
+            request, chosen, reason = self._choose(request, candidates)
+            queue, picked = chosen.name if chosen else None, chosen is not None and not chosen.default
         else:
             queue = next((q.name for q in self.scheduler.site.queues if q.default and not request.shape.cluster), None)
             request, reason = self._in_queue(layers, request, queue), "left to the scheduler, with no limits checked"
@@ -149,6 +150,52 @@ class Planner:
         check_expressible(request, shape, self.scheduler)
         return Plan(shape, values, queue, reason, layers, tuple(notices))
 
+    def _ruled_out(self, request: ResolvedRequest, queue: Queue) -> Misfit | None:
+        """Why a queue must not be picked, whatever its size."""
+        usual = next((each for each in self.scheduler.site.queues if each.default), Queue(""))
+        allowed = queue.default or queue.name in self.profile.settings.choose_from
+        return barred(request.shape, queue) or (None if allowed else unsuitable(request.shape, queue, usual))
+
+    def _misfit(self, request: ResolvedRequest, queue: Queue) -> Misfit | None:
+        """A queue that is only unsuitable is said to be so last, since the user can allow it."""
+        return barred(request.shape, queue) or exceeded(request.asked, queue) or self._ruled_out(request, queue)
+
+    def _choose(
+        self, unplaced: ResolvedRequest, candidates: Sequence[tuple[ResolvedRequest, Queue]]
+    ) -> tuple[ResolvedRequest, Queue | None, str]:
+        """With no queue, the choice is the site's."""
+        judged = [(each, queue, self._misfit(each, queue)) for each, queue in candidates]
+        fitting = [(request, queue) for request, queue, misfit in judged if not misfit]
+        fitting.sort(key=lambda pair: (not pair[1].default, preference(pair[0].shape, pair[1])))
+        if fitting and fitting[0][1].default:
+            return *fitting[0], "the site's default, and the job fits it"
+        if not self.profile.settings.choose_from and (self.scheduler.site.routes or not fitting):
+            # Slurm also takes a job that is over its partition's limits, and then never starts it.
+            too_small = {queue.name for request, queue in candidates if exceeded(request.asked, queue)}
+            routed = self._try_out(unplaced.shape, judged)
+            if isinstance(routed, str) and routed not in too_small:
+                return unplaced, None, f"left to the scheduler, which would put it in {routed}"
+        why_not = [f"the default queue {q.name} {misfit.limit}" for _, q, misfit in judged if q.default and misfit]
+        rank = "the only one that fits" if len(fitting) == 1 else "the closest fit"
+        refused = []
+        for request, queue in fitting:
+            answer = self._try_out(replace(request.shape, queue=queue.name), judged)
+            if not isinstance(answer, Rejected):
+                return request, queue, f"{next(iter(why_not), 'no default queue applies')}, and {queue.name} is {rank}"
+            refused.append((request, queue, Misfit(f"refuses it ({answer})")))
+        raise RequestError(_no_fit("no queue can take it", [*judged, *refused]))
+
+    def _try_out(self, shape: Shape, judged: Sequence[tuple[object, object, Misfit | None]]) -> str | Rejected | None:
+        """Asked once for all sizes that meet the same limits."""
+        key = shape.family, tuple(misfit for _, _, misfit in judged)
+        if key not in self._judgements:
+            try:
+                with self.scheduler.lock:
+                    self._judgements[key] = self.scheduler.try_out(shape)
+            except Rejected as refusal:
+                self._judgements[key] = refusal
+        return self._judgements[key]
+
     def _left_out(self, stack: Sequence[Layer]) -> list[tuple[str, str]]:
         names = {name: layer.origin for layer in stack for name, _ in layer.request.native or ()}
         notices = []
@@ -158,19 +205,6 @@ class Planner:
                 notice = f"names for {other.title} are left out on {self.scheduler.name}, in every job: {theirs}"
                 notices.append((other.title, notice))
         return notices
-
-
-def _choose(candidates: Sequence[tuple[ResolvedRequest, Queue]]) -> tuple[ResolvedRequest, Queue, str]:
-    judged = [(d, queue, barred(d.shape, queue) or exceeded(d.asked, queue)) for d, queue in candidates]
-    fitting = [(request, queue) for request, queue, misfit in judged if not misfit]
-    if not fitting:
-        raise RequestError(_no_fit("no queue can take it", judged))
-    request, queue = min(fitting, key=lambda pair: (not pair[1].default, preference(pair[0].shape, pair[1])))
-    if queue.default:
-        return request, queue, "the site's default, and the job fits it"
-    why_not = [f"the default queue {q.name} {misfit.limit}" for _, q, misfit in judged if q.default and misfit]
-    rank = "the only one that fits" if len(fitting) == 1 else "the closest fit"
-    return request, queue, f"{next(iter(why_not), 'no default queue applies')}, and {queue.name} is {rank}"
 
 
 def _no_fit(headline: str, judged: Sequence[tuple[ResolvedRequest, Queue, Misfit | None]]) -> str:

@@ -1,6 +1,7 @@
 """Whether a shape fits a queue's limits, and which queue suits it best."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,14 @@ from anybatch.model.shape import Shape
 from anybatch.model.site import NodeType, Queue
 
 Resource = Literal["memory", "walltime"]
+NOT_ALLOWED = "and is picked only if the choose_from setting names it"
+# Schedulers have no field for a queue's purpose, but sites name them alike.
+_PURPOSES = {
+    "tests": "debug|dbg|test|testing|dev|devel|develop|development",
+    "interactive work": "interactive|inter|int|interact|viz|vis|visualization|jupyter|ood",
+    "transfers": "transfer|xfer|copy|copyq|datamover|dtn|archive",
+    "jobs that may be preempted": "preempt|preemptable|preemptible|scavenge|scavenger|spot|killable|requeue|standby",
+}
 
 
 class Misfit(NamedTuple):
@@ -25,10 +34,38 @@ def barred(shape: Shape, queue: Queue) -> Misfit | None:
     """Why a queue that nobody asked for must not be picked, whatever its size."""
     if not queue.usable:
         return Misfit("is closed to you")
-    # With no account given, the default queue is left to judge the user's default account.
-    if queue.accounts is not None and shape.account not in queue.accounts and (shape.account or not queue.default):
-        return Misfit(f"admits only the accounts {', '.join(queue.accounts)}", ("account",))
+    # Slurm holds accounts in lower case. With none given, the default queue is left to judge the user's default one.
+    account = shape.account and shape.account.lower()
+    admitted = queue.accounts is None or account in [name.lower() for name in queue.accounts]
+    if not admitted and (account or not queue.default):
+        return Misfit(f"admits only the accounts {', '.join(queue.accounts or ())}", ("account",))
+    if account in queue.denied_accounts:
+        return Misfit("denies that account", ("account",))
+    if shape.qos and queue.qos is not None and shape.qos.lower() not in queue.qos:
+        return Misfit(f"admits only the QOS {', '.join(queue.qos)}", ("qos",))
+    if shape.nodes < queue.min_nodes and not queue.default:
+        return Misfit(f"takes only jobs of at least {queue.min_nodes} nodes", GEOMETRY)
     return None
+
+
+def unsuitable(shape: Shape, queue: Queue, usual: Queue) -> Misfit | None:
+    """Why a user would not want a queue picked in place of the `usual` one, though the job fits it."""
+    words = set(re.findall("[a-z]+", queue.name.lower()))
+    fills_a_node = shape.exclusive or any(shape.cpus_per_node >= (node.cpus or math.inf) for node in queue.node_types)
+    reasons = {
+        **{f"is meant for {purpose}": not words.isdisjoint(names.split("|")) for purpose, names in _PURPOSES.items()},
+        "is meant for jobs with GPUs": _for_gpus(queue) and not _for_gpus(usual) and not shape.gpus_per_node,
+        "is preemptible": queue.preemptible and not usual.preemptible,
+        "hands out whole nodes": queue.whole_nodes and not usual.whole_nodes and not fills_a_node,
+        # A job that needs GPUs has no cheaper place to go.
+        "costs more": queue.cpu_price > usual.cpu_price and not shape.gpus_per_node,
+    }
+    return next((Misfit(f"{reason}, {NOT_ALLOWED}") for reason, holds in reasons.items() if holds), None)
+
+
+def _for_gpus(queue: Queue) -> bool:
+    has_gpus = [bool(node.gpus) for node in queue.node_types if node.gpus is not None]
+    return all(has_gpus) if has_gpus else "gpu" in queue.name.lower()
 
 
 def exceeded(shape: Shape, queue: Queue) -> Misfit | None:
@@ -99,13 +136,16 @@ def _may_have_any_model(node: NodeType) -> bool:
     return not node.gpu_models and node.gpus != 0
 
 
-def preference(shape: Shape, queue: Queue) -> tuple[bool, float, float, int, str]:
+def preference(shape: Shape, queue: Queue) -> tuple[bool, bool, float, float, int, str]:
     """Least is best: spare the GPU and large-memory nodes, then take the shortest queue, which tends to start first."""
     wastes_gpus = not shape.gpus_per_node and any(node.gpus for node in queue.node_types)
     memory = max((node.memory or math.inf for node in queue.node_types), default=math.inf)
     # A job that declares no time lives on the queue's default, so there the longest is the safest.
     time = queue.max_walltime or math.inf
+    # The user's default QOS is unknown, and Slurm takes a job that it bars, only to keep it waiting.
+    may_bar = queue.qos is not None and not shape.qos
     return (
+        may_bar,
         wastes_gpus,
         memory,
         time if shape.walltime else -(queue.default_walltime or time),

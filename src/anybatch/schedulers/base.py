@@ -91,6 +91,10 @@ class Unavailable(SchedulerError):
     """No clear answer. After a submission, the jobs may or may not exist."""
 
 
+class Unexplained(Unavailable):
+    """A submission failed in words that mean nothing to us: an outage, or a refusal by the site's own filter."""
+
+
 class Scheduler(ABC):
     """Methods block, and are called under `lock`. None retries: the dispatcher does that."""
 
@@ -117,6 +121,10 @@ class Scheduler(ABC):
         named = self.settings.exclude_nodes
         learned = (node_of(host) for host in submission.avoid if host not in named)
         return replace(submission, avoid=(*named, *filter(None, learned)))
+
+    def try_out(self, shape: Shape) -> str | None:
+        """The queue that a request would go to, if that can be had without submitting it. Raises `Rejected`."""
+        return None
 
     @staticmethod
     def warning_signal(shape: Shape) -> int | None:

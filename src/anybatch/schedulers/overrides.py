@@ -10,7 +10,7 @@ from anybatch.model.units import nearest
 OVERRIDDEN = "the site setting"
 # A key's values, as a pattern and in words.
 SiteKeys = Mapping[str, tuple[str, str]]
-COUNT = (r"[1-9]\d*", "a whole number of at least 1")
+COUNT = (r"[1-9]\d{0,8}", "a whole number of at least 1")
 
 
 def one_of(*words: str) -> tuple[str, str]:

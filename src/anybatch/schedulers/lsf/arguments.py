@@ -32,6 +32,11 @@ class BsubSyntax(Syntax):
     repeatable = frozenset({"-R", "-f", "-a", "-data"})
     switches = frozenset({"-x", "-H", "-r", "-rn", "-N", "-Ne", "-B", "-K", "-hl", "-ul", "-ar", "-ti", *_INTERACTIVE})
 
+    def _cut(self, word: str) -> tuple[str, str | None]:
+        """bsub has flags of several letters, so a value is taken as joined only where it cannot be one of those."""
+        joined = re.fullmatch(r"(-[MWn](?=\d)|-R(?=.*[\[<>=]))(.+)", word, re.S)
+        return (joined[1], joined[2]) if joined else super()._cut(word)
+
 
 _SYNTAX = BsubSyntax()
 
@@ -52,6 +57,7 @@ def bsub_arguments(submission: Submission, site: Conventions, largest_host: Node
     their_requirements = [option.value or "" for option in extras if option.flag == "-R"]
     other_extras = [option for option in extras if option.flag != "-R"]
     resources = Resources(shape, site, largest_host)
+    other_extras = [_with_gpu_count(option, resources) if option.flag == "-gpu" else option for option in other_extras]
     # A limit from the declared memory would kill a job whose extra arguments reserve more.
     sets_memory = not {"mem", "-M"} & {*reserved_by(their_requirements), *shape.skip}
 
@@ -73,6 +79,15 @@ def bsub_arguments(submission: Submission, site: Conventions, largest_host: Node
     if site.product.is_fork and (unknown := sorted(_UNKNOWN_TO_FORKS.intersection(words))):
         raise RequestError(f"The bsub of {site.product} has no option {unknown[0]}. Remove what asks for it.")
     return words
+
+
+def _with_gpu_count(theirs: Option, resources: Resources) -> Option:
+    """A site's mandatory terms, such as j_exclusive=yes, add to the job's count and model."""
+    ours = [term for option in resources.gpus() for term in (option.value or "").split(":")]
+    terms = [term for term in (*ours, *(theirs.value or "").split(":")) if term.strip("-")]
+    return (
+        replace(theirs, value=":".join({term.partition("=")[0]: term for term in terms}.values())) if ours else theirs
+    )
 
 
 def _requirements(submission: Submission, resources: Resources, theirs: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from anybatch.model.layers import Merged
+from anybatch.model.layers import GPUS, Merged
 from anybatch.model.site import Site
 from anybatch.model.units import parse_count, parse_size
 from anybatch.schedulers.dialect import Arguments, Dialect, ToilJob
@@ -76,8 +76,8 @@ class LsfDialect(Dialect):
             elif flag == "-n" and value.isdecimal():
                 keys["cpus"] = value
             elif flag == "-gpu":
-                count = re.search(r"\bnum=([0-9]+)", value)
-                keys["gpus_per_node"] = count[1] if count else 1
+                if count := re.search(r"\bnum=([0-9]+)", value):
+                    keys["gpus_per_node"] = count[1]
             elif flag == "-M":
                 # The limit leaves the reservation alone. Where it counts per slot, or in doubt, it says too little.
                 known = unit != "unset" and found.get("memory_limit") in ("node", "job")
@@ -89,6 +89,9 @@ class LsfDialect(Dialect):
                 keys["exclusive"] = True
 
     def complete(self, merged: Merged, arguments: Arguments) -> None:
+        counted = "gpus_per_node" in arguments.keys or any(each.value for each in merged.among(GPUS))
+        if "-gpu" in arguments.extra and not counted:
+            arguments.keys["gpus_per_node"] = 1
         if span := merged.native.get("span"):
             arguments.extra += ["-R", f"span[{span.value}]"]
             arguments.sources.append(span)

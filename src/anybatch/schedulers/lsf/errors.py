@@ -2,7 +2,7 @@
 
 import re
 
-from anybatch.schedulers.base import LimitReached, Rejected, Unavailable
+from anybatch.schedulers.base import LimitReached, Rejected, Unavailable, Unexplained
 from anybatch.schedulers.commands import NOT_FOUND, Reply
 
 _SUBMITTED = re.compile(r"Job <([1-9][0-9]*)> is submitted")
@@ -31,7 +31,8 @@ def submitted_number(reply: Reply) -> str:
         raise LimitReached(said)
     if reply.code == NOT_FOUND or (_REFUSED.search(said) and not _TROUBLE.search(said)):
         raise Rejected(said)
-    raise Unavailable(reply.text or f"bsub exited with status {reply.code} and printed no job id")
+    unclear = Unavailable if _TROUBLE.search(reply.text) else Unexplained
+    raise unclear(reply.text or f"bsub exited with status {reply.code} and printed no job id")
 
 
 def check_killed(reply: Reply) -> None:

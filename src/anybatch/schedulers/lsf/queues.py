@@ -71,6 +71,7 @@ def _read_queue(text: str, hosts: "Hosts | None", memory_limit: str) -> Queue:
         max_walltime=max_walltime,
         default_walltime=read_time(defaults.get("RUNLIMIT", "")) or max_walltime,
         max_cpus=int(tasks) if tasks.isdecimal() else None,
+        preemptible=re.search(r"^PREEMPTION:.*PREEMPTABLE", text, re.M) is not None,
         max_memory=most_memory if memory_limit == "job" else None,
         node_types=tuple(sorted(sizes, key=lambda size: (size.cpus or 0, size.memory or 0))),
     )

@@ -173,7 +173,8 @@ class Queries:
                 if "RECORDS" in reply.stdout:
                     continue  # Broken by some job's text, so perhaps only this once.
                 listing = Listing(not_found=read_not_found(reply.text))
-            if listing.records or listing.not_found or _NO_JOBS.search(reply.text):
+            none_listed = reply.code == 0 and re.search(r'"JOBS":\s*0\b', reply.stdout)
+            if listing.records or listing.not_found or none_listed or _NO_JOBS.search(reply.text):
                 return listing
             if len(self._formats) == 1 or not _UNSUPPORTED.search(reply.text):
                 break

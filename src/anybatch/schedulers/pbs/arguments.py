@@ -108,13 +108,34 @@ def pbs_command(submission: Submission, gpu_resource: str, gpu_model_resource: C
             own.append(resource("select", _select(shape, inside, gpu_resource, gpu_model_resource)))
             outside = (word for option in extras if option not in inside for word in syntax.write(option))
             shape = replace(shape, extra=tuple(outside))
+        elif not given & {"select", "nodes"}:
+            own += _totals(shape, gpu_resource, gpu_model_resource)
         place = ["scatter"] * (shape.nodes > 1 and selecting) + ["exclhost"] * shape.exclusive
         if place and (selecting or "select" in given):
             own.append(resource("place", ":".join(place)))
     program, *words = syntax.command(replace(submission, shape=shape), own)
-    array = ["-J", f"1-{submission.count}"] if submission.count > 1 else []
+    # An array must be rerunnable, and some sites' default is -r n.
+    rerunnable = [] if "-r" in {*shape.skip, *given} else ["-r", "y"]
+    array = [*rerunnable, "-J", f"1-{submission.count}"] if submission.count > 1 else []
     # Without -f, qsub leaves a process behind that makes later submissions on its behalf.
     return [program, *([] if {"-f"} & {*shape.skip, *given} else ["-f"]), *array, *words]
+
+
+def _totals(shape: Shape, gpu_resource: str, gpu_model_resource: Callable[[], str | None]) -> list[Option]:
+    """For a site that forbids `select`. Amounts outside it are the whole job's."""
+    scratch = shape.scratch and replace(shape.scratch, size=(shape.scratch.size or 0) * shape.nodes)
+    whole = replace(
+        shape,
+        nodes=1,
+        processes_per_node=1,
+        cpus_per_process=shape.cpus,
+        free_placement=False,
+        memory=(shape.memory or 0) * shape.nodes,
+        gpus_per_node=shape.gpus_per_node * shape.nodes,
+        scratch=scratch,
+    )
+    items = _select(whole, [], gpu_resource, gpu_model_resource).split(":")[1:]
+    return [resource(*item.split("=")) for item in items]
 
 
 def _select(shape: Shape, extras: list[Option], gpu_resource: str, gpu_model_resource: Callable[[], str | None]) -> str:

@@ -2,13 +2,13 @@
 
 import re
 
-from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, Unavailable
+from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, Unavailable, Unexplained
 from anybatch.schedulers.commands import Reply
 from anybatch.schedulers.pbs.ids import ID
 
 NO_CONNECTION = re.compile(r"(cannot|can not|couldn't|could not|unable to) (connect|communicate)", re.IGNORECASE)
 PASSING = re.compile(
-    rf"{NO_CONNECTION.pattern}|connection (refused|reset|closed)|timed? ?out\b|communication (failure|error)|"
+    rf"{NO_CONNECTION.pattern}|connection (refused|reset|closed)|\btimed? ?out\b|communication (failure|error)|"
     r"end of file|protocol (error|failure)|DIS based|broken pipe|(to|from|on|in) socket|no free connections|"
     r"shutting down|system error|internal (server )?error|server (is )?(too |currently too )?busy|"
     r"temporarily unavailable|invalid credential|pbs_iff|trqauthd|queue is (not enabled|currently not available)|"
@@ -45,11 +45,11 @@ def submit_error(reply: Reply) -> SchedulerError:
     if reply.code is None or reply.code < 0:
         return Unavailable(words)
     if reply.code == 0:
-        return Unavailable(f"qsub printed no job id: {reply.text[:1000]}")
+        return Unexplained(f"qsub printed no job id: {reply.text[:1000]}")
     if TOO_MANY.search(words):
         return LimitReached(words)
     # A site's hook may refuse a job in any words at all.
-    return Unavailable(words) if PASSING.search(words) or not reply.text else Rejected(words)
+    return Unavailable(words) if PASSING.search(words) else Rejected(words) if reply.text else Unexplained(words)
 
 
 def ids_said_to_be(pattern: re.Pattern[str], reply: Reply) -> list[str]:

@@ -50,7 +50,7 @@ def survey(commands: Commands, overrides: Mapping[str, str]) -> Survey:
     limit = finding(overrides, "array_limit", *_array_limit(config))
     version = f"Slurm {config['SLURM_VERSION']}" if "SLURM_VERSION" in config else Site.version
     return Survey(
-        Site(version, int(limit.value), queues, (limit,)),
+        Site(version, int(limit.value), queues, (limit,), config.get("JobSubmitPlugins", "(null)") != "(null)"),
         frozenset(node["NodeName"] for node in nodes),
         config.get("AccountingStorageType") not in ("accounting_storage/none", "(null)"),
     )
@@ -99,7 +99,8 @@ def _queue(partition: Fields, policy: Fields, node_types: tuple[NodeType, ...], 
     minutes = _number(policy.get("MaxWallPJ"))
     cpus = _least(_number(partition.get("MaxCPUsPerNode")), per_node.get("cpu"))
     memory = _least(_number(partition.get("MaxMemPerNode")), per_node.get("mem"))
-    accounts = partition.get("AllowAccounts", "ALL")
+    accounts, qos = partition.get("AllowAccounts", "ALL"), partition.get("AllowQos", "ALL")
+    price = re.search(r"(?i)\bcpu=(\d+(?:\.\d+)?)", partition.get("TRESBillingWeights", ""))
     capped = (
         NodeType(
             _least(node.cpus, cpus),
@@ -122,6 +123,12 @@ def _queue(partition: Fields, policy: Fields, node_types: tuple[NodeType, ...], 
         max_memory=per_job["mem"] * MIB if "mem" in per_job else None,
         max_gpus=per_job.get("gres/gpu"),
         node_types=tuple(dict.fromkeys(capped)),
+        qos=None if qos == "ALL" else tuple(qos.split(",")),
+        min_nodes=_number(partition.get("MinNodes")) or 1,
+        denied_accounts=tuple(filter(None, partition.get("DenyAccounts", "").split(","))),
+        preemptible=partition.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
+        whole_nodes=partition.get("OverSubscribe") == "EXCLUSIVE" or partition.get("ExclusiveUser") == "YES",
+        cpu_price=float(price[1]) if price else 1,
     )
 
 

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, Unavailable
+from anybatch.schedulers.base import LimitReached, Rejected, SchedulerError, Unavailable, Unexplained
 from anybatch.schedulers.commands import NOT_FOUND, Reply
 
 PASSING = re.compile(
@@ -23,6 +23,7 @@ CLOSED = re.compile(
     r"Required partition not available|Required node not available|can't be reached now"
     r"|configuration source|Unable to process configuration file"
 )
+REFUSED_FOR_GOOD = re.compile(r".*(Invalid (qos|account|partition)|not permitted|permission denied).*", re.I)
 
 
 def submit_error(reply: Reply, *, is_array: bool, accepted_before: bool) -> SchedulerError:
@@ -30,8 +31,12 @@ def submit_error(reply: Reply, *, is_array: bool, accepted_before: bool) -> Sche
     text = reply.text or f"sbatch ended with status {reply.code} and said nothing"
     # A site's notices may hold any words, so go by sbatch's own last line where there is one.
     last_line = text.rpartition("Batch job submission failed:")[2]
-    if reply.code is None or reply.code <= 0 or 128 < reply.code <= 128 + signal.NSIG or not reply.text:
+    if reply.code is None or reply.code <= 0 or 128 < reply.code <= 128 + signal.NSIG:
         return Unavailable(text)
+    if not reply.text:
+        return Unexplained(text)
+    if "cli_filter" in text:
+        return Rejected(text)
     reason_is_above = POLICY in last_line or "temporarily unavailable" in last_line
     if TOO_MANY_JOBS.search(text if reason_is_above else last_line):
         return LimitReached(text)

@@ -12,11 +12,11 @@ from anybatch.model.cause import Cause
 from anybatch.model.shape import Shape
 from anybatch.model.site import Site
 from anybatch.rundir.messages import Names
-from anybatch.schedulers.base import Scheduler, State, Status, Submission, Unavailable
+from anybatch.schedulers.base import Rejected, Scheduler, State, Status, Submission, Unavailable, Unexplained
 from anybatch.schedulers.commands import NOT_FOUND, in_batches
 from anybatch.schedulers.slurm import discovery
 from anybatch.schedulers.slurm.arguments import sbatch_command, warning_signal
-from anybatch.schedulers.slurm.errors import PASSING, cancel_failed, submit_error
+from anybatch.schedulers.slurm.errors import PASSING, REFUSED_FOR_GOOD, cancel_failed, submit_error
 from anybatch.schedulers.slurm.ids import by_cluster, compress, of_submission, qualified
 from anybatch.schedulers.slurm.states import (
     SACCT_FIELDS,
@@ -96,7 +96,16 @@ class Slurm(Scheduler):
             return self._remember(submission, *printed[0])
         if found := self.find(submission):
             return found
-        raise Unavailable(f"sbatch printed no job id: {reply.text}")
+        raise Unexplained(f"sbatch printed no job id: {reply.text}")
+
+    def try_out(self, shape: Shape) -> str | None:
+        program, *words = self.submit_command(Submission("anybatch-trial", shape))
+        reply = self.commands.run([program, "--test-only", *words], stdin="#!/bin/bash\n", timeout=discovery.TIMEOUT)
+        # It also fails while nodes are down or drained, which says nothing about the request.
+        if reply.code == 1 and (refusal := REFUSED_FOR_GOOD.search(reply.stderr)):
+            raise Rejected(refusal[0])
+        partition = re.search(r" to start at .* in partition (\S+)", reply.text)
+        return partition[1] if partition else None
 
     def find(self, submission: Submission) -> list[str]:
         clusters = self._clusters(submission)

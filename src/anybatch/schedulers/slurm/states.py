@@ -44,6 +44,7 @@ HELD_AFTER_FAULT = re.compile(r"JobHoldMaxRequeue|ReservationDeleted|.*requeued[
 BEYOND_A_LIMIT = re.compile(
     r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|MaxMemPerLimit|(Account|QOS)NotAllowed|InvalidQOS"
     r"|(QOS|Assoc)Max\w*Per(Job|Node)(Limit)?|QOSMin\w+"
+    r"|Job.s.(QOS|account).not.permitted.to.use.this.partition.*"
 )
 
 
