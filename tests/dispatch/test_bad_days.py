@@ -29,7 +29,7 @@ def trust_an_unclear_submission_to_have_failed(submitter, attempt, error):
     ("owner", "name", "broken", "complaint"),
     [
         (Ended, "succeeded", property(lambda ended: ended.exit_code == 0), "a false success"),
-        (tuning, "SILENCE", 0, "two live copies|still runs"),
+        (tuning, "SILENCE", 0, "two live copies|ran again|still runs"),
         (Simulation, "revoke", lambda sim, ticket: True, "two live copies|ran again|still runs|a stray job|a lost"),
         (Poller, "settle", lambda self: None, "a hang"),
         (Dispatcher, "close", close_without_cancelling, "a stray"),

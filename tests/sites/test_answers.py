@@ -89,3 +89,9 @@ def test_an_avoided_node_is_forgiven_before_it_blocks_a_job():
     sim.cluster.refuse = only_n2_will_do
     assert sim.run([task]) < 400
     assert causes([task]) == [Cause.SUCCESS]
+
+
+def test_many_new_rules_share_their_first_waves():
+    sim = Simulation()
+    sim.run([Task(f"rule{number % 50}", 0.1) for number in range(3000)])
+    assert len(sim.cluster.slots) < 100

@@ -77,3 +77,11 @@ def test_a_profile_past_a_limit_is_refused(tmp_path, text, words):
     (tmp_path / "anybatch.yaml").write_text(text)
     with pytest.raises(ConfigError, match=words):
         load_profile({}, {}, tmp_path)
+
+
+def test_a_site_key_of_another_scheduler_is_passed_over_and_a_wrong_one_is_not():
+    assert Bench("slurm", site={"unit": "MB", "array_limit": "7"}).scheduler.site.array_limit == 7
+    with pytest.raises(ConfigError, match="no key 'aray_limit'"):
+        Bench("slurm", site={"aray_limit": "7"})
+    with pytest.raises(ConfigError, match="cpus is a whole number"):
+        Bench("local", site={"cpus": "four"})

@@ -25,14 +25,16 @@ def next_request(
     by_name: Counter[str] = Counter()
     for pool in waiting:
         by_name.update({name: len(jobs) for name, jobs in pool.waiting.items()})
+    new_names = sum(name not in durations for name in by_name)
+    wave = max(1, min(tuning.FIRST_WAVE, tuning.FIRST_WAVES // max(1, new_names)))
     for pool in sorted(waiting, key=lambda pool: (bool(pool.pending or pool.serving), pool.submitted)):
         too_soon = (pool.pending or pool.serving) and now - pool.submitted < tuning.BETWEEN_SUBMISSIONS
-        if not too_soon and has_room(pool) and (count := _shortfall(pool, durations, by_name, now)) > 0:
+        if not too_soon and has_room(pool) and (count := _shortfall(pool, durations, by_name, wave, now)) > 0:
             return pool, count
     return None
 
 
-def _shortfall(pool: Pool, durations: Durations, waiting_by_name: Mapping[str, int], now: float) -> int:
+def _shortfall(pool: Pool, durations: Durations, waiting_by_name: Mapping[str, int], wave: int, now: float) -> int:
     """Few allocations for short jobs, and one each for long ones. All pools share a name's first wave."""
     uncovered = pool.count - len(pool.pending)
     if uncovered <= 0 or not pool.shape.reuse:
@@ -48,7 +50,7 @@ def _shortfall(pool: Pool, durations: Durations, waiting_by_name: Mapping[str, i
     stalled = oldest is not None and not soon_free and now - oldest.submitted >= tuning.LONG_JOB
 
     # Allocations for jobs of unknown length, those that known work would keep busy, and how far long jobs lift the cap.
-    for_unknown = for_known = above_cap = 0.0
+    first_waves = for_unknown = for_known = above_cap = 0.0
     for name in pool.waiting.keys() | working.keys():
         waiting = len(pool.waiting.get(name, ()))
         jobs = waiting + working[name]
@@ -62,8 +64,10 @@ def _shortfall(pool: Pool, durations: Durations, waiting_by_name: Mapping[str, i
         elif stalled or name in overdue:
             for_unknown += jobs
         else:
-            for_unknown += min(jobs, tuning.FIRST_WAVE * (waiting / waiting_by_name[name] if waiting else 1))
-    wanted = ceil(for_unknown + min(for_known, tuning.MOST_FOR_SHORT_JOBS + above_cap))
+            first_waves += min(jobs, wave * (waiting / waiting_by_name[name] if waiting else 1))
+    # First waves beyond one count against the cap for short jobs.
+    cap = tuning.MOST_FOR_SHORT_JOBS - max(0, first_waves - tuning.FIRST_WAVE) + above_cap
+    wanted = ceil(first_waves + for_unknown + min(for_known, max(0, cap)))
     return min(uncovered, wanted - soon_free - len(pool.pending))
 
 

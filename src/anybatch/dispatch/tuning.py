@@ -8,6 +8,8 @@ WALK_INTERVAL = 0.1
 
 # Allocations for a name whose jobs have not been seen to finish: enough for short jobs, and soon widened for long ones.
 FIRST_WAVE = 32
+# Many new names share this many, with at least one each.
+FIRST_WAVES = 64
 # With the first wave, this keeps thousands of short jobs under a hundred allocations.
 MOST_FOR_SHORT_JOBS = 64
 # A job that runs this long is not short, and a first wave that waits this long is widened.

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
 
@@ -66,6 +67,10 @@ def open_scheduler(settings: Settings, environment: Mapping[str, str]) -> Schedu
     if not (descriptor := descriptor_of(name)):
         raise ConfigError(f"There is no scheduler called {name!r}. {_how_to_choose()}")
     kind: type[Scheduler] = resolve_name(descriptor.scheduler)
+    if strange := settings.site.keys() - kind.site_keys:
+        # One profile may serve sites with different schedulers.
+        theirs = strange & {key for each in descriptors().values() for key in resolve_name(each.scheduler).site_keys}
+        settings = replace(settings, site={key: value for key, value in settings.site.items() if key not in theirs})
     return kind(settings, environment)
 
 

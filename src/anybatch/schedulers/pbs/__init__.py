@@ -32,5 +32,5 @@ TORQUE = replace(
     name="torque",
     scheduler=f"{__name__}.torque:Torque",
     launch=launch.TORQUE,
-    objection=partial(_objection, r"(?im)^version:\s*\d"),
+    objection=partial(_objection, r"(?im)^version:\s*(\d|master)"),
 )
