@@ -27,9 +27,8 @@ def others(job: Any, persistence: Any) -> list[str]:
             paths.append(persistence._get_backup_path(Path(path)))
         # The database backend has no such files.
         if hasattr(persistence, "_record_path"):
-            key = str(path.storage_object.query if path.is_storage else path)
             for kind in ("metadata", "incomplete"):
-                paths.append(os.path.dirname(persistence._record_path(os.path.join(persistence.path, kind), key)))
+                paths.append(os.path.dirname(persistence._record_path(os.path.join(persistence.path, kind), path)))
     # From the working directory, there are fewer directories on the way.
     here = os.getcwd() + os.sep
     return list(dict.fromkeys(str(path).removeprefix(here) for path in paths))

@@ -60,7 +60,7 @@ class Fingerprints:
 
     @cached_property
     def _snakefiles(self) -> list[str]:
-        return [self._source(str(file.get_path_or_uri(secret_free=True))) for file in self._workflow.included]
+        return [self._source(str(file)) for file in self._workflow.included]
 
     def _source(self, path: str) -> str:
         try:

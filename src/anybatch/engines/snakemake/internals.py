@@ -36,7 +36,7 @@ INTERNALS = Internals("Snakemake", _version, {
     "backups": Internal(_RECORDS("_get_backup_path"), "to keep update() outputs after a failure", since=(9, 27)),
     "records": Internal(_FILES("_record_path"), "to see Snakemake's metadata on NFS", parameters="self subject id"),
     "provenance": Internal(_RECORDS("finished"), "to record jobs that finish while the leader is dead", False,
-                           parameters="self job", uses="immediate_submit", since=(9,)),
+                           parameters="self job", uses="immediate_submit", since=(9, 13, 7)),
     "adopt_code": Internal(_RECORDS("_code"), _ADOPT, False),
     "adopt_params": Internal(_RECORDS("_params"), _ADOPT, False),
     "adopt_software": Internal(_RECORDS("_software_stack_hash"), _ADOPT, False),

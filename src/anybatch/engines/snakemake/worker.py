@@ -145,10 +145,6 @@ async def _record_provenance(finished: Callable[[Any, Any], Awaitable[None]], pe
         settings.immediate_submit = False
 
 
-if __name__ == "__main__":
-    main()
-
-
 def shell_safe() -> AbstractContextManager[None]:
     """Snakemake quotes for a shell as Python does, so `$(...)` can come alive. Within this, `shlex` quotes."""
     return INTERNALS.patched(quoting=_words)
@@ -161,3 +157,7 @@ def _words(original: Callable[..., str], value: Any, quote: bool = True, base64_
         return shlex.join(f"{key}={item}" for key, item in value.items())
     items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
     return " ".join(shlex.quote(str(item)) if isinstance(item, str) else original(item, quote=quote) for item in items)
+
+
+if __name__ == "__main__":
+    main()
