@@ -143,6 +143,8 @@ def test_a_waiting_leader_is_quiet_and_hears_a_cancel_from_a_host_with_another_c
     before, began = guest.calls("leader"), guest.seconds()
     guest.run("sleep 30")
     calls = guest.calls("leader") - before
+    # NFS 4 hands back the delegations of files that were opened at the start a minute later, and only once.
+    calls["DELEGRETURN"] = min(calls["DELEGRETURN"], calls["OPEN"] + calls["OPEN_NOATTR"])
     assert calls.total() <= guest.seconds() - began, calls
 
     ahead = "import time; time.time = lambda now=time.time: now() + 3600; from anybatch.cli import main; main()"

@@ -102,6 +102,8 @@ def run_plain(cluster, directory, environment, argv):
 def test_a_job_sees_what_a_plain_batch_job_sees(cluster, tmp_path, engine):
     shutil.copy(Path(__file__).with_name("probe.py"), tmp_path)
     environment = {**cluster.environment, "TOIL_HISTORY": "False", "PWD": str(tmp_path), "OF_THE_USER": "a b\nc"}
+    # tox fixes it, and the probe looks at each job's own seed.
+    environment.pop("PYTHONHASHSEED", None)
     if engine == "snakemake":
         Path("Snakefile").write_text(SNAKEFILE)
         plain = [PROGRAMS / "snakemake", "--cores", 4, "--force-use-threads", "--config", "names=plain"]

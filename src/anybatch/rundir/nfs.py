@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 _SHORTEST_PAUSE = 0.004
-_LONGEST_PAUSE = 1.6
+_LONGEST_PAUSE = 2.0
 
 
 def refresh(paths: Iterable[str], updated: Iterable[str] = ()) -> None:
@@ -58,6 +58,6 @@ def _follow(path: str, seen: set[str]) -> None:
 def pause(quiet: float) -> float:
     """How long to wait before the next look, when nothing has happened for `quiet` seconds.
 
-    News is at most a sixteenth late for the first 6 s. From 13 s on there is one look in 1.6 s.
+    News is at most a sixteenth late for the first 6 s. From 15 s on there is one look in 2 s.
     """
     return min(max(_SHORTEST_PAUSE, quiet / 16, quiet**2 / 100), _LONGEST_PAUSE)
